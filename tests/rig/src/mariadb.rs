@@ -1,0 +1,55 @@
+//! A MariaDB server.
+
+use std::fs;
+use std::process::Command;
+
+use crate::port::Port;
+use crate::process::Process;
+use crate::program::{output, program, scratch_dir, unprivileged};
+use crate::sql::{Dialect, SqlServer, deref_to_sql_server};
+
+const DATABASE: &str = "idlease";
+const DIALECT: Dialect =
+    Dialect { scheme: "mysql", credentials: "root", database: DATABASE, client };
+
+/// A running MariaDB server. Its database is `idlease`; create users as `'name'@'%'`.
+pub struct MariaDb(SqlServer);
+
+deref_to_sql_server!(MariaDb);
+
+impl MariaDb {
+    /// Creates a database and starts its server, as `nobody` if the caller is root.
+    pub fn start() -> Self {
+        let (dir, port) = (scratch_dir(), Port::reserve());
+        let path = dir.path().display();
+        let shared = [
+            "--no-defaults".to_owned(),
+            format!("--datadir={path}/data"),
+            format!("--tmpdir={path}"),
+            "--skip-name-resolve".to_owned(),
+            "--innodb-log-file-size=4M".to_owned(),
+            "--innodb-buffer-pool-size=16M".to_owned(),
+        ];
+        output(
+            unprivileged("mariadb-install-db", dir.path())
+                .args(&shared)
+                .args(["--auth-root-authentication-method=normal", "--skip-test-db"]),
+        );
+        let create = format!("CREATE DATABASE IF NOT EXISTS {DATABASE};\n");
+        fs::write(dir.path().join("init.sql"), create).expect("write init.sql");
+
+        let mut command = unprivileged("mariadbd", dir.path());
+        command.args(&shared).arg(format!("--init-file={path}/init.sql"));
+        command.arg(format!("--socket={path}/mariadb.sock"));
+        command.args(["--bind-address=127.0.0.1", &format!("--port={}", port.number())]);
+        Self(SqlServer::new(Process::start(command, dir), port, &DIALECT))
+    }
+}
+
+fn client(port: u16) -> Command {
+    let mut client = program("mariadb");
+    client.args(["--no-defaults", "--batch", "--skip-column-names", "--connect-timeout=5"]);
+    client.args(["--host=127.0.0.1", &format!("--port={port}"), "--user=root"]);
+    client.args(["--database", DATABASE, "--execute"]);
+    client
+}

@@ -1,0 +1,225 @@
+//! One Redis or Valkey server.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use redis::{Client, Connection, FromRedisValue, RedisResult, Value};
+
+use crate::certificate;
+use crate::port::{Port, loopback};
+use crate::process::Process;
+use crate::program::{program, scratch_dir};
+use crate::wait::wait_for;
+
+/// The name and password of the rig's own ACL user, so that a test may restrict `default`.
+pub(crate) const ADMIN: &str = "rig";
+
+const SOCKET_FILE: &str = "redis.sock";
+const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A running Redis server. The rig's own commands run as the ACL user `rig`.
+pub struct Redis {
+    process: Process,
+    port: Port,
+    tls_port: Option<Port>,
+}
+
+impl Redis {
+    /// Starts a server with stock persistence: occasional snapshots, no append-only file.
+    pub fn start() -> Self {
+        Self::with(&[])
+    }
+
+    /// Starts a server with extra arguments, such as `["--appendonly", "yes"]`.
+    pub fn with(args: &[&str]) -> Self {
+        Self::launch(args, None)
+    }
+
+    /// Starts a server that also speaks TLS, at [`tls_url`](Self::tls_url).
+    pub fn tls() -> Self {
+        Self::launch(&[], Some(Port::reserve()))
+    }
+
+    fn launch(args: &[&str], tls_port: Option<Port>) -> Self {
+        let (dir, port) = (scratch_dir(), Port::reserve());
+        let mut command = server_program();
+        command.args(["--bind", "127.0.0.1", "--port", &port.number().to_string()]);
+        command.arg("--unixsocket").arg(dir.path().join(SOCKET_FILE));
+        command.args(["--user", ADMIN, "on", &format!(">{ADMIN}"), "~*", "&*", "+@all"]);
+        command.args(["--masteruser", ADMIN, "--masterauth", ADMIN]);
+        command.args(["--repl-diskless-sync-delay", "0"]);
+        if let Some(tls_port) = &tls_port {
+            certificate::issue(dir.path());
+            command.args(["--tls-port", &tls_port.number().to_string()]);
+            command.args(certificate::REDIS_ARGS.split(' '));
+        }
+        command.args(args);
+
+        let mut redis = Self { process: Process::start(command, dir), port, tls_port };
+        redis.wait_until_ready();
+        redis
+    }
+
+    /// The plain TCP port, which survives restarts.
+    pub fn port(&self) -> u16 {
+        self.port.number()
+    }
+
+    /// The working directory, which holds the data files and `server.log`.
+    pub fn dir(&self) -> &Path {
+        self.process.dir()
+    }
+
+    /// `redis://127.0.0.1:PORT`
+    pub fn url(&self) -> String {
+        url(self.port())
+    }
+
+    /// `redis://USER:PASSWORD@127.0.0.1:PORT`; neither is escaped.
+    pub fn url_as(&self, user: &str, password: &str) -> String {
+        url_as(self.port(), user, password)
+    }
+
+    /// `redis+unix:///PATH`
+    pub fn unix_url(&self) -> String {
+        format!("redis+unix://{}", self.dir().join(SOCKET_FILE).display())
+    }
+
+    /// `rediss://127.0.0.1:PORT`, for a server from [`tls`](Self::tls).
+    pub fn tls_url(&self) -> String {
+        let port = self.tls_port.as_ref().expect("start the server with Redis::tls()");
+        format!("rediss://{}", loopback(port.number()))
+    }
+
+    /// The PEM certificate that signed this server's, which names `127.0.0.1` and `localhost`.
+    pub fn ca_file(&self) -> PathBuf {
+        self.dir().join(certificate::CA_FILE)
+    }
+
+    /// Runs a command on a fresh connection, and panics if it fails.
+    #[track_caller]
+    pub fn run(&self, command: &[&str]) -> Value {
+        self.query(command)
+    }
+
+    /// Like [`run`](Self::run), with a typed reply.
+    #[track_caller]
+    pub fn query<T: FromRedisValue>(&self, command: &[&str]) -> T {
+        match self.try_query(command) {
+            Ok(reply) => reply,
+            Err(error) => panic!("{command:?} failed: {error}\n{}", self.log_tail()),
+        }
+    }
+
+    /// Like [`query`](Self::query), but returns the failure. A reply may take five seconds.
+    pub fn try_query<T: FromRedisValue>(&self, command: &[&str]) -> RedisResult<T> {
+        try_query(self.port(), command)
+    }
+
+    /// One field of `INFO everything`; panics if there is no such field.
+    #[track_caller]
+    pub fn info(&self, field: &str) -> String {
+        let mut fields = parse_info(&self.query::<String>(&["INFO", "everything"]));
+        fields.remove(field).unwrap_or_else(|| panic!("INFO has no field `{field}`"))
+    }
+
+    /// One section of `INFO`, if the server answers.
+    pub(crate) fn try_info(&self, section: &str) -> Option<HashMap<String, String>> {
+        try_info(self.port(), section)
+    }
+
+    /// False from [`kill`](Self::kill) until the next restart.
+    pub fn is_running(&self) -> bool {
+        self.process.is_running()
+    }
+
+    /// `kill -9`
+    pub fn kill(&mut self) {
+        self.process.kill();
+    }
+
+    /// Kills the server if it runs, and starts it with the same arguments, port and files.
+    /// Settings made since, `REPLICAOF` and ACL users among them, are forgotten.
+    pub fn restart(&mut self) {
+        self.begin_restart();
+        self.wait_until_ready();
+    }
+
+    /// A restart that returns at once. With `--key-load-delay`, clients then meet `LOADING`.
+    pub fn begin_restart(&mut self) {
+        self.process.restart();
+    }
+
+    /// Waits until the server answers and has loaded its data.
+    pub fn wait_until_ready(&mut self) {
+        let port = self.port();
+        let loaded = || try_info(port, "persistence").is_some_and(|info| info["loading"] == "0");
+        self.process.wait_until_ready(loaded);
+    }
+
+    /// `SIGSTOP`: connections stay open, and nothing answers.
+    pub fn freeze(&self) {
+        self.process.freeze();
+    }
+
+    /// `SIGCONT`
+    pub fn thaw(&self) {
+        self.process.thaw();
+    }
+
+    /// Undoes a kill, a freeze and a lag.
+    pub(crate) fn revive(&mut self) {
+        if !self.is_running() {
+            self.restart();
+        }
+        self.thaw();
+        self.stop_lagging();
+    }
+
+    /// The last lines of the server's log.
+    pub fn log_tail(&self) -> String {
+        self.process.log_tail()
+    }
+
+    /// Repeats a command until it succeeds: a Sentinel may close any connection at any time.
+    pub(crate) fn insist(&self, command: &[&str]) {
+        let what = format!("{command:?} succeeds");
+        wait_for(&what, || self.log_tail(), || self.try_query::<Value>(command).ok());
+    }
+}
+
+pub(crate) fn server_program() -> Command {
+    program(&std::env::var("IDLEASE_TEST_REDIS_SERVER").unwrap_or_else(|_| "redis-server".into()))
+}
+
+pub(crate) fn url(port: u16) -> String {
+    format!("redis://{}", loopback(port))
+}
+
+fn url_as(port: u16, user: &str, password: &str) -> String {
+    format!("redis://{user}:{password}@{}", loopback(port))
+}
+
+/// Runs a command as [`ADMIN`] on a fresh connection.
+pub(crate) fn try_query<T: FromRedisValue>(port: u16, command: &[&str]) -> RedisResult<T> {
+    redis::Cmd::new().arg(command).query(&mut connect(port)?)
+}
+
+fn connect(port: u16) -> RedisResult<Connection> {
+    let client = Client::open(url_as(port, ADMIN, ADMIN))?;
+    let connection = client.get_connection_with_timeout(REPLY_TIMEOUT)?;
+    connection.set_read_timeout(Some(REPLY_TIMEOUT))?;
+    connection.set_write_timeout(Some(REPLY_TIMEOUT))?;
+    Ok(connection)
+}
+
+fn try_info(port: u16, section: &str) -> Option<HashMap<String, String>> {
+    Some(parse_info(&try_query::<String>(port, &["INFO", section]).ok()?))
+}
+
+fn parse_info(text: &str) -> HashMap<String, String> {
+    let fields = text.lines().filter_map(|line| line.split_once(':'));
+    fields.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+}
