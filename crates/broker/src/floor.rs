@@ -1,0 +1,115 @@
+//! Floors: values that the user vouches for.
+
+use std::{pin::Pin, sync::Arc};
+
+use crate::{
+    Period, Rules,
+    error::{Result, invalid},
+};
+
+/// The user's word that no ID in use lies above this one.
+///
+/// Make one from the highest ID or printed number, as an `i64` or as text. `None`, which is what
+/// `SELECT max(…)` gives for no rows, and `0` both say that nothing is in use.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Floor(Kind);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Kind {
+    Nothing,
+    Printed(String),
+    Serial(i64),
+}
+
+impl Floor {
+    /// The highest bare serial of the counter in question, where printed numbers are not at hand.
+    pub fn serial(serial: i64) -> Floor {
+        Floor(Kind::Serial(serial))
+    }
+
+    /// Reads the floor by a sequence's rules. A bare serial belongs to the period `current`.
+    pub(crate) fn resolve(&self, rules: &Rules, current: Period) -> Result<Vouched> {
+        let unplaced = |serial| Vouched { partition: None, period: current, serial };
+        let text = match &self.0 {
+            Kind::Nothing => return Ok(unplaced(None)),
+            Kind::Serial(serial @ 0..) => return Ok(unplaced(Some(*serial))),
+            Kind::Serial(serial) => invalid!("the floor {serial} is negative"),
+            Kind::Printed(text) => text.trim(),
+        };
+        if rules.definition().format.is_none() {
+            return match text.parse() {
+                Ok(id) => Floor::serial(id).resolve(rules, current),
+                Err(_) => invalid!("the floor {text:.40} is not a 64-bit integer"),
+            };
+        }
+        match rules.parse_loosely(text) {
+            Ok(number) => Ok(Vouched {
+                partition: number.partition().map(str::to_owned),
+                period: number.period().unwrap_or_default(),
+                serial: Some(number.serial()),
+            }),
+            Err(_) if text == "0" => Ok(unplaced(None)),
+            Err(error) => invalid!("a floor is the highest printed number, but {error}"),
+        }
+    }
+}
+
+impl From<i64> for Floor {
+    fn from(highest: i64) -> Floor {
+        highest.to_string().into()
+    }
+}
+
+impl From<&str> for Floor {
+    fn from(highest: &str) -> Floor {
+        highest.to_owned().into()
+    }
+}
+
+impl From<String> for Floor {
+    fn from(highest: String) -> Floor {
+        Floor(Kind::Printed(highest))
+    }
+}
+
+impl<T: Into<Floor>> From<Option<T>> for Floor {
+    fn from(highest: Option<T>) -> Floor {
+        highest.map_or(Floor(Kind::Nothing), Into::into)
+    }
+}
+
+/// A floor, read by a sequence's rules.
+pub(crate) struct Vouched {
+    /// The partition that the number prints.
+    pub partition: Option<String>,
+    pub period: Period,
+    pub serial: Option<i64>,
+}
+
+impl Vouched {
+    /// The highest serial in use in `period`. The highest number of all lies in the last period
+    /// that was used, so later ones have none.
+    pub fn serial_in(&self, period: Period) -> Option<i64> {
+        self.serial.filter(|_| period <= self.period)
+    }
+}
+
+/// Tells a floor hook which counter is meant.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FloorRequest {
+    /// The sequence's name.
+    pub sequence: String,
+    /// The partition, if the sequence has them.
+    pub partition: Option<String>,
+    /// The period, if the serial restarts. The answer may be the highest number of any earlier
+    /// period, if this one has none.
+    pub period: Option<Period>,
+}
+
+/// An application's way to find a floor, such as `SELECT max(id)`. It fails with a reason.
+pub type FloorHook = Arc<
+    dyn Fn(FloorRequest) -> Pin<Box<dyn Future<Output = Result<Floor, String>> + Send>>
+        + Send
+        + Sync,
+>;

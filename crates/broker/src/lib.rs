@@ -1,0 +1,44 @@
+//! What the store knows: definitions, leases, ceilings and recovery.
+//!
+//! The broker is a library that each client links; there is no server to run. Applications use
+//! `idlease-client`, which buffers what a [`Broker`] leases. Only the names that it re-exports
+//! are stable.
+
+mod broker;
+mod calendar;
+mod counter;
+mod decide;
+mod definition;
+mod error;
+mod exact;
+mod floor;
+mod format;
+mod keeper;
+mod lineage;
+mod name;
+mod number;
+mod period;
+mod record;
+mod retry;
+mod rules;
+mod segment;
+pub mod store;
+
+pub use broker::{
+    Broker, DEFAULT_PREFIX, Deployment, Diagnosis, LEAD, Lease, Outcome, Status, Want,
+};
+pub use calendar::{Calendar, Millis};
+pub use counter::{Counter, Known, News};
+pub use decide::record::REPORT_WINDOW;
+pub use definition::{Alteration, Definition};
+pub use error::{Error, Result};
+pub use floor::{Floor, FloorHook, FloorRequest};
+pub use format::{MAX_FORMAT, MAX_WIDTH};
+pub use jiff;
+pub use name::{MAX_NAME, check_name};
+pub use number::Number;
+pub use period::{Period, Unit};
+pub use record::{Cause, FORMAT_VERSION};
+pub use retry::backoff;
+pub use rules::{MAX_STEP, MAX_STRIDE, Rules};
+pub use segment::Segment;

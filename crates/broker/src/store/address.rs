@@ -1,0 +1,161 @@
+//! Store URLs.
+
+use std::{path::PathBuf, sync::Arc};
+
+use super::{
+    Store,
+    redis::{RedisStore, Topology},
+};
+use crate::error::{Result, invalid};
+
+const MAX_URL: usize = 4096;
+
+const SCHEMES: &str = "redis://, rediss://, valkey://, unix://, redis+sentinel://, \
+                       redis+cluster://, sqlite:PATH, postgres:// or mysql://";
+
+/// A store URL that has been understood. It holds passwords, so it is neither `Debug` nor shown.
+#[allow(missing_docs, clippy::large_enum_variant)]
+pub enum Address {
+    Redis(Topology),
+    Sqlite(PathBuf),
+    Postgres(String),
+    MySql(String),
+}
+
+impl Address {
+    /// Reads a store URL. No error repeats a password.
+    pub fn parse(url: &str) -> Result<Address> {
+        if url.len() > MAX_URL {
+            invalid!("the store URL is {} bytes long; the limit is {MAX_URL}", url.len());
+        }
+        let url = url.trim();
+        let (scheme, rest) = url.split_once(':').unwrap_or_default();
+        let scheme = scheme.to_ascii_lowercase();
+        let needs = |feature: &str, compiled: bool| {
+            if !compiled {
+                invalid!("{scheme}: URLs need the Cargo feature \"{feature}\" of idlease-client");
+            }
+            Ok(())
+        };
+        match scheme.as_str() {
+            "sqlite" => {
+                needs("sqlite", cfg!(feature = "sqlite"))?;
+                let path = rest.strip_prefix("//").unwrap_or(rest);
+                if path.is_empty() || path.starts_with(":memory:") || path.starts_with("file:") {
+                    invalid!("a SQLite store needs the path of a file, as in sqlite:/srv/ids.db");
+                }
+                if path.contains('?') {
+                    invalid!("a SQLite URL takes no options: it is sqlite: and a path");
+                }
+                Ok(Address::Sqlite(path.into()))
+            }
+            "postgres" | "postgresql" => {
+                needs("postgres", cfg!(feature = "postgres"))?;
+                Ok(Address::Postgres(url.to_owned()))
+            }
+            "mysql" | "mariadb" => {
+                needs("mysql", cfg!(feature = "mysql"))?;
+                Ok(Address::MySql(url.to_owned()))
+            }
+            "unix" | "redis+unix" | "valkey+unix" => Topology::single(url).map(Address::Redis),
+            _ => {
+                let (server, topology) = scheme.split_once('+').unwrap_or((&scheme, ""));
+                match server {
+                    "redis" | "valkey" => {}
+                    "rediss" | "valkeys" => needs("tls", cfg!(feature = "tls"))?,
+                    _ => invalid!("a store URL must begin with {SCHEMES}"),
+                }
+                let topology = match topology {
+                    "" => Topology::single(url),
+                    "sentinel" => Topology::sentinel(server, rest),
+                    "cluster" => Topology::cluster(server, rest),
+                    _ => invalid!("a store URL must begin with {SCHEMES}"),
+                };
+                topology.map(Address::Redis)
+            }
+        }
+    }
+
+    /// The store at `url`. Nothing is connected until it is used.
+    pub fn open(url: &str, prefix: &str) -> Result<Arc<dyn Store>> {
+        crate::name::check_prefix(prefix)?;
+        match Address::parse(url)? {
+            Address::Redis(topology) => {
+                Ok(Arc::new(RedisStore::new(topology, redact(url), prefix)))
+            }
+            #[cfg(feature = "sql")]
+            _ => Ok(Arc::new(super::sql::SqlStore::new(super::sql::Database::new(url)?, prefix))),
+            #[cfg(not(feature = "sql"))]
+            _ => unreachable!("parse refuses a scheme that was compiled out"),
+        }
+    }
+}
+
+/// `url` with every password hidden, even if it is malformed.
+pub fn redact(url: &str) -> String {
+    let url = url.trim();
+    if url.get(..7).is_some_and(|scheme| scheme.eq_ignore_ascii_case("sqlite:")) {
+        return url.to_owned();
+    }
+    // A password may hold any of the characters that would end it, so all that follows its
+    // parameter's name is hidden, and so is all that comes before the last `@`.
+    let secret_from = url.match_indices(['?', '&']).find_map(|(at, _)| {
+        let (key, _) = url[at + 1..].split_once('=')?;
+        let key_length = key.len();
+        let key = percent_encoding::percent_decode_str(key).decode_utf8_lossy().to_lowercase();
+        (key.contains("pass") && !key.contains('&')).then_some(at + key_length + 2)
+    });
+    let (shown, tail) = secret_from.map_or((url, ""), |at| (&url[..at], "***"));
+    let after_scheme = shown.find("://").map_or(0, |at| at + 3);
+    let user = shown[after_scheme..].split_once(':').map_or("", |(user, _)| user);
+    match url.rfind('@').filter(|&at| at >= after_scheme) {
+        Some(at) if at >= shown.len() => format!("{}***", &shown[..after_scheme]),
+        Some(at) if after_scheme + user.len() < at && !user.is_empty() => {
+            format!("{}{user}:***{}{tail}", &shown[..after_scheme], &shown[at..])
+        }
+        Some(at) => format!("{}:***{}{tail}", &shown[..after_scheme], &shown[at..]),
+        None => format!("{shown}{tail}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_password_is_shown_or_quoted_in_an_error() {
+        for url in [
+            "redis://:hunter2@host",
+            "redis://hunter2@host:1",
+            "redis://app:hun/ter2@host/x",
+            "redis://app:hun@ter2#@host",
+            "redis://app:hun?pass=ter2@host",
+            "redis+sentinel://app:hunter2@a:1,b:2/main?sentinel_password=hunter2",
+            "redis+cluster://app:hun,ter2@a:x",
+            "unix:///run/redis.sock?user=app&pass=hunter2",
+            "postgres://db/app?sslmode=require&password=hun@ter2",
+            "app:hunter2@host",
+        ] {
+            let error = Address::parse(url).err().map(|error| error.to_string());
+            for text in [redact(url), error.unwrap_or_default()] {
+                assert!(!text.contains("hun") && !text.contains("ter2"), "{url} gave {text}");
+            }
+        }
+        assert_eq!(redact("redis://app:secret@host:1/2"), "redis://app:***@host:1/2");
+        assert_eq!(redact("redis://host:1/2"), "redis://host:1/2");
+    }
+
+    #[test]
+    fn a_bad_url_is_refused_with_its_cause() {
+        for (url, cause) in [
+            ("localhost:6379", "must begin with"),
+            ("", "must begin with"),
+            ("redis://host:port", "not a valid"),
+            ("redis+sentinel://a:1", "service"),
+            ("redis+cluster://", "host"),
+        ] {
+            let error = Address::parse(url).err().unwrap().to_string();
+            assert!(error.contains(cause), "{url}: {error}");
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! A store in memory, for users' unit tests and for the simulation.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{
+    Cell, Change, CounterId, LeaseRequest, Leased, Pulse, Record, Registry, Scan, Server, Snapshot,
+    Store, Token, Write,
+};
+use crate::{Millis, Result, record::fresh_token};
+
+/// A store in memory. With a [`Server`] it models Redis; without, a SQL database.
+#[derive(Debug, Default)]
+pub struct MemoryStore {
+    contents: Mutex<Contents>,
+}
+
+/// All that a [`MemoryStore`] holds, open to tampering.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs)]
+pub struct Contents {
+    pub now: Millis,
+    pub server: Option<Server>,
+    pub identity: Token,
+    pub mark: Token,
+    pub records: BTreeMap<String, Record>,
+    pub claims: BTreeMap<String, Token>,
+    pub registries: BTreeSet<String>,
+    pub cells: BTreeMap<CounterId, Cell>,
+}
+
+impl MemoryStore {
+    /// Locks the contents.
+    pub fn contents(&self) -> MutexGuard<'_, Contents> {
+        self.contents.lock()
+    }
+}
+
+impl Contents {
+    fn matches(&self, sequence: &str, lineage: &Option<String>, revision: Token) -> bool {
+        let stored = self.records.get(sequence).map(|record| &record.revision);
+        self.server.as_ref().map(|server| &server.lineage.replication) == lineage.as_ref()
+            && stored.or(self.claims.get(sequence)) == Some(&revision)
+    }
+
+    fn registered(&self, counter: &CounterId) -> bool {
+        counter.partition.is_none() || self.registries.contains(&*counter.sequence)
+    }
+
+    fn cell(&self, counter: &CounterId) -> Cell {
+        self.cells.get(counter).cloned().unwrap_or_default()
+    }
+}
+
+#[async_trait]
+impl Store for MemoryStore {
+    fn url(&self) -> &str {
+        "memory"
+    }
+
+    async fn read(&self, counter: &CounterId) -> Result<Snapshot> {
+        let contents = self.contents();
+        Ok(Snapshot {
+            now: contents.now,
+            server: contents.server.clone(),
+            record: contents.records.get(&*counter.sequence).cloned(),
+            registered: contents.registered(counter),
+            cell: contents.cell(counter),
+        })
+    }
+
+    async fn lease(&self, request: &LeaseRequest) -> Result<Option<Leased>> {
+        let mut contents = self.contents();
+        if !contents.matches(&request.counter.sequence, &request.lineage, request.revision) {
+            return Ok(None);
+        }
+        Ok(contents.cells.get_mut(&request.counter).and_then(|cell| {
+            let leased = request.grant(cell)?;
+            cell.value = Some(leased.through);
+            Some(leased)
+        }))
+    }
+
+    async fn write(&self, write: &Write) -> Result<bool> {
+        let mut contents = self.contents();
+        if !contents.matches(&write.sequence, &write.lineage, write.revision) {
+            return Ok(false);
+        }
+        let cells = write.counters.iter().map(|each| {
+            let placed =
+                matches!(each.change, Change::Remove) || contents.registered(&each.counter);
+            let cell = each.change.apply(&contents.cell(&each.counter)).filter(|_| placed)?;
+            Some((each.counter.clone(), cell))
+        });
+        let Some(cells) = cells.collect::<Option<Vec<_>>>() else { return Ok(false) };
+        for (counter, cell) in cells {
+            match cell.guard {
+                Some(_) => contents.cells.insert(counter, cell),
+                None => contents.cells.remove(&counter),
+            };
+        }
+        match write.registry {
+            Registry::Keep => false,
+            Registry::Make => contents.registries.insert(write.sequence.clone()),
+            Registry::Remove => contents.registries.remove(&write.sequence),
+        };
+        if let Some(record) = &write.record {
+            contents.claims.remove(&write.sequence);
+            contents.records.insert(write.sequence.clone(), record.clone());
+        }
+        Ok(true)
+    }
+
+    async fn claim(&self, sequence: &str) -> Result<Option<Token>> {
+        let mut contents = self.contents();
+        let vacant = !contents.records.contains_key(sequence);
+        Ok(vacant.then(|| *contents.claims.entry(sequence.to_owned()).or_insert_with(fresh_token)))
+    }
+
+    async fn scan(&self, sequence: &str, partitioned: bool) -> Result<Scan> {
+        let contents = self.contents();
+        let cells = (contents.cells.range(CounterId::of(sequence)..))
+            .take_while(|(counter, _)| *counter.sequence == *sequence)
+            .filter(|(_, cell)| cell.guard.is_some())
+            .map(|(counter, cell)| (counter.clone(), cell.clone()));
+        let whole = !partitioned || contents.registries.contains(sequence);
+        Ok(Scan { cells: cells.collect(), whole })
+    }
+
+    async fn names(&self) -> Result<Vec<String>> {
+        Ok(self.contents().records.keys().cloned().collect())
+    }
+
+    async fn pulse(&self) -> Result<Pulse> {
+        let contents = self.contents();
+        let lineage = contents.server.as_ref().map_or("", |server| &server.lineage.replication);
+        Ok(Pulse { now: contents.now, mark: format!("{lineage} {}", contents.mark) })
+    }
+
+    async fn announce(&self) -> Result<()> {
+        self.contents().mark = fresh_token();
+        Ok(())
+    }
+
+    async fn identity(&self) -> Result<Token> {
+        Ok(self.contents().identity)
+    }
+}

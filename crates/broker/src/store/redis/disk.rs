@@ -1,0 +1,116 @@
+//! Waiting for the append-only file to reach the disk, by watching `INFO`.
+//!
+//! This works from Redis 6.2 on, needs neither `WAITAOF` nor a connection of its own, and changes
+//! no setting. Under `appendfsync everysec`, Redis starts an `fsync` within a second of the last
+//! one's start, once that has ended. So after our bytes are in the file and no `fsync` is pending,
+//! a further second followed by none pending shows that one began and ended after them.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use redis::InfoDict;
+use tokio::time::{sleep, timeout};
+
+use super::{Router, Server};
+use crate::error::{Error, Result};
+
+/// A second, plus the 100 ms in which an idle Redis next looks at its file, plus slack.
+const FSYNC_INTERVAL: Duration = Duration::from_millis(1150);
+const POLL: Duration = Duration::from_millis(20);
+const PATIENCE: Duration = Duration::from_secs(6);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fsync {
+    Always,
+    EverySecond,
+    Never,
+}
+
+#[derive(Clone, Copy)]
+struct Policy {
+    fsync: Fsync,
+    /// Whether `fsync` may be suspended while a child process saves.
+    yields_to_child: bool,
+}
+
+/// What is known of a server's append-only file.
+#[derive(Default)]
+pub(super) struct Disk {
+    /// The `run_id` last asked, and whether that server syncs at all.
+    syncs: Mutex<Option<(String, bool)>>,
+}
+
+impl Disk {
+    /// Whether `server`, which has an append-only file, ever syncs it.
+    pub async fn syncs(&self, router: &Router, key: &str, server: &Server) -> Result<bool> {
+        let run = &server.lineage.run;
+        if let Some((_, syncs)) = self.syncs.lock().as_ref().filter(|(asked, _)| asked == run) {
+            return Ok(*syncs);
+        }
+        let syncs = policy(router, key).await?.fsync != Fsync::Never;
+        *self.syncs.lock() = Some((run.clone(), syncs));
+        Ok(syncs)
+    }
+
+    pub async fn sync(&self, router: &Router, key: &str) -> Result<()> {
+        let policy = policy(router, key).await?;
+        if policy.fsync == Fsync::Never {
+            *self.syncs.lock() = None;
+            return Err(Error::unavailable(router.url(), "appendfsync was set to no"));
+        }
+        let late =
+            |_| Error::unavailable(router.url(), "its append-only file is not reaching disk");
+        timeout(PATIENCE, watch(router, key, policy)).await.map_err(late)?
+    }
+}
+
+/// Managed services deny `CONFIG`; then Redis's default of one `fsync` a second is assumed.
+async fn policy(router: &Router, key: &str) -> Result<Policy> {
+    let asked = router.query(key, redis::cmd("CONFIG").arg("GET").arg("*appendfsync*")).await;
+    let settings: std::collections::HashMap<String, String> = match asked {
+        Err(Error::Setup { .. }) => Default::default(),
+        answer => answer?,
+    };
+    let setting = |name: &str| settings.get(name).map(String::as_str);
+    let fsync = match setting("appendfsync") {
+        Some("always") => Fsync::Always,
+        Some("no") => Fsync::Never,
+        _ => Fsync::EverySecond,
+    };
+    Ok(Policy { fsync, yields_to_child: setting("no-appendfsync-on-rewrite") != Some("no") })
+}
+
+async fn watch(router: &Router, key: &str, policy: Policy) -> Result<()> {
+    let look = async || {
+        let info: InfoDict = router.query(key, redis::cmd("INFO").arg("persistence")).await?;
+        let number = |name| info.get::<u64>(name).unwrap_or(0);
+        let rewriting = number("aof_rewrite_in_progress") + number("aof_rewrite_scheduled") > 0;
+        let saving = rewriting || number("rdb_bgsave_in_progress") > 0;
+        // A file that was just switched on holds nothing until its first rewrite has ended.
+        let first_rewrite = rewriting && info.get::<i64>("aof_last_rewrite_time_sec") == Some(-1);
+        let able = number("aof_enabled") == 1
+            && info.get::<String>("aof_last_write_status").as_deref() == Some("ok")
+            && !(first_rewrite || (saving && policy.yields_to_child));
+        let idle = number("aof_pending_bio_fsync") == 0;
+        Ok::<_, Error>((able, idle, number("aof_current_size"), number("aof_buffer_length")))
+    };
+
+    let (able, mut idle, mut size, mut buffered) = look().await?;
+    if able && policy.fsync == Fsync::Always && !policy.yields_to_child {
+        return Ok(());
+    }
+    let (written_at, mut able) = (size + buffered, able);
+    let mut waited = false;
+    loop {
+        if !able {
+            waited = false;
+        }
+        let settled = able && idle && (waited || buffered == 0 || size >= written_at);
+        if settled && waited {
+            return Ok(());
+        }
+        sleep(if settled { FSYNC_INTERVAL } else { POLL }).await;
+        waited |= settled;
+        (able, idle, size, buffered) = look().await?;
+    }
+}

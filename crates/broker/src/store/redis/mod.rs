@@ -1,0 +1,235 @@
+//! Redis as a store: each call is one script on the primary that holds the sequence.
+
+mod discovery;
+mod disk;
+mod keys;
+mod node;
+mod router;
+mod topology;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Write as _,
+    sync::LazyLock,
+};
+
+use async_trait::async_trait;
+use futures_util::future::{join, join_all};
+use redis::cmd;
+pub use router::{ACL_COMMANDS, Router, Script};
+pub use topology::Topology;
+
+use self::{disk::Disk, keys::Keys};
+use super::{
+    Cell, Change, CounterId, Guard, LeaseRequest, Leased, Lineage, Pulse, Record, Registry, Scan,
+    Server, Snapshot, Store, Token, Value, Write,
+};
+use crate::{Millis, Result, record::fresh_token};
+
+macro_rules! script {
+    ($file:literal) => {
+        LazyLock::new(|| {
+            Script::new(concat!(include_str!("common.lua"), include_str!($file)).into())
+        })
+    };
+}
+
+static READ: LazyLock<Script> = script!("read.lua");
+static LEASE: LazyLock<Script> = script!("lease.lua");
+static WRITE: LazyLock<Script> = script!("write.lua");
+static CLAIM: LazyLock<Script> = script!("claim.lua");
+static PULSE: LazyLock<Script> = script!("pulse.lua");
+
+/// The reply of `TIME`: seconds and microseconds.
+type Time = (i64, i64);
+
+fn millis((seconds, microseconds): Time) -> Millis {
+    seconds * 1000 + microseconds / 1000
+}
+
+pub(crate) struct RedisStore {
+    router: Router,
+    keys: Keys,
+    disk: Disk,
+}
+
+impl RedisStore {
+    pub fn new(topology: Topology, url: String, prefix: &str) -> RedisStore {
+        let keys = Keys { prefix: prefix.to_owned() };
+        RedisStore { router: Router::new(topology, url), keys, disk: Disk::default() }
+    }
+
+    fn keys_of(&self, counter: &CounterId) -> [String; 3] {
+        [self.keys.record(&counter.sequence), self.keys.guards(counter), self.keys.counter(counter)]
+    }
+}
+
+#[async_trait]
+impl Store for RedisStore {
+    fn url(&self) -> &str {
+        self.router.url()
+    }
+
+    async fn read(&self, counter: &CounterId) -> Result<Snapshot> {
+        type Text = Option<String>;
+        type Reply = (Time, (String, String, u64), [bool; 4], Text, bool, Text, Option<i64>);
+        let keys = self.keys_of(counter);
+        let (time, (replication, run, followed), flags, record, registered, guard, value): Reply =
+            self.router.run(&READ, &keys, &[counter.label()]).await?;
+
+        let [inherited, append_only, replicated, backlog] = flags;
+        let mut server = Server {
+            lineage: Lineage { replication, run, followed },
+            inherited,
+            append_only,
+            replaceable: replicated || !self.router.is_single(),
+            backlog,
+        };
+        if append_only && self.router.is_single() {
+            server.append_only = self.disk.syncs(&self.router, &keys[0], &server).await?;
+        }
+        let name = &counter.sequence;
+        Ok(Snapshot {
+            now: millis(time),
+            server: Some(server),
+            record: record.map(|text| Record::decode(name, &text)).transpose()?,
+            registered: registered || counter.partition.is_none(),
+            cell: Cell { value, guard: guard.map(|text| Guard::decode(name, &text)).transpose()? },
+        })
+    }
+
+    async fn lease(&self, request: &LeaseRequest) -> Result<Option<Leased>> {
+        let LeaseRequest { counter, revision, token, last, limit, least, most, .. } = request;
+        let mut arguments = vec![counter.label(), request.lineage.clone().unwrap_or_default()];
+        arguments.extend([revision, token, last, limit, least, most].map(i64::to_string));
+        let reply: Option<(i64, i64, i64)> =
+            self.router.run(&LEASE, &self.keys_of(counter), &arguments).await?;
+        Ok(reply.map(|(after, step, ceiling)| Leased { after, through: after + step, ceiling }))
+    }
+
+    async fn write(&self, write: &Write) -> Result<bool> {
+        let record = write.record.as_ref();
+        if record.is_some() {
+            let names = self.keys.names();
+            self.router.query::<()>(&names, cmd("SADD").arg(&names).arg(&write.sequence)).await?;
+        }
+        let mut keys = vec![self.keys.record(&write.sequence)];
+        let mut arguments = vec![
+            write.lineage.clone().unwrap_or_default(),
+            write.revision.to_string(),
+            record.map_or(0, |record| record.revision).to_string(),
+            record.map(Record::encode).unwrap_or_default(),
+            if write.registry == Registry::Make { "make" } else { "remove" }.to_owned(),
+            write.counters.len().to_string(),
+        ];
+        for each in &write.counters {
+            keys.extend([self.keys.guards(&each.counter), self.keys.counter(&each.counter)]);
+            let (revision, guard, (action, from, to)) = match &each.change {
+                Change::Remove => (0, String::new(), ("remove", 0, 0)),
+                Change::Put { revision, guard, value } => {
+                    let action = match *value {
+                        Value::Keep => ("keep", 0, 0),
+                        Value::Set(to) => ("set", 0, to),
+                        Value::AtLeast(to) => ("at_least", 0, to),
+                        Value::Move { from, to } => ("move", from, to),
+                    };
+                    (*revision, guard.encode(), action)
+                }
+            };
+            arguments.extend([each.counter.label(), action.to_owned(), revision.to_string()]);
+            arguments.extend([guard, from.to_string(), to.to_string()]);
+        }
+        if write.registry != Registry::Keep {
+            keys.extend(self.keys.registry(&write.sequence));
+        }
+        self.router.run(&WRITE, &keys, &arguments).await
+    }
+
+    async fn claim(&self, sequence: &str) -> Result<Option<Token>> {
+        self.router.run(&CLAIM, &[self.keys.record(sequence)], &[]).await
+    }
+
+    async fn scan(&self, sequence: &str, partitioned: bool) -> Result<Scan> {
+        let hashes = if partitioned {
+            self.keys.registry(sequence)
+        } else {
+            vec![self.keys.record(sequence)]
+        };
+        let mut scan = Scan { cells: Vec::new(), whole: true };
+        for hash in hashes {
+            let mut guards: BTreeMap<String, String> =
+                self.router.query(&hash, cmd("HGETALL").arg(&hash)).await?;
+            scan.whole &= !guards.is_empty();
+            guards.retain(|label, _| label.contains('/'));
+            if guards.is_empty() {
+                continue;
+            }
+            let counters = guards.keys().map(|label| CounterId::from_label(sequence, label));
+            let counters = counters.collect::<Result<Vec<_>>>()?;
+            let keys: Vec<_> = counters.iter().map(|counter| self.keys.counter(counter)).collect();
+            let values: Vec<Option<i64>> = self.router.query(&hash, cmd("MGET").arg(keys)).await?;
+            for ((counter, guard), value) in counters.into_iter().zip(guards.values()).zip(values) {
+                let guard = Some(Guard::decode(sequence, guard)?);
+                scan.cells.push((counter, Cell { value, guard }));
+            }
+        }
+        Ok(scan)
+    }
+
+    async fn names(&self) -> Result<Vec<String>> {
+        let (key, mut names, mut cursor) = (self.keys.names(), BTreeSet::new(), 0_u64);
+        loop {
+            let scan = cmd("SSCAN").arg(&key).arg(cursor).arg("COUNT").arg(1000).clone();
+            let (next, page): (u64, Vec<String>) = self.router.query(&key, &scan).await?;
+            names.extend(page);
+            cursor = next;
+            if cursor == 0 {
+                return Ok(names.into_iter().collect());
+            }
+        }
+    }
+
+    /// In a cluster, the mark covers the slots and every primary, and the latest clock counts.
+    /// One primary that is down must not hide what happens to the others.
+    async fn pulse(&self) -> Result<Pulse> {
+        let owners = self.router.primaries().await?;
+        let mut nodes: Vec<_> = owners.iter().map(|(_, node)| node).collect();
+        nodes.sort_by_key(|node| node.address().to_string());
+        nodes.dedup_by_key(|node| node.address().to_string());
+        nodes.truncate(if nodes.len() > 1 { nodes.len() } else { 0 });
+
+        let others = nodes.into_iter().map(|node| async move {
+            let send = |call| async move { node.send(&call).await };
+            self.router.decode(PULSE.run(&[], &[], send).await)
+        });
+        let others: Vec<_> = others.collect();
+        let changes = [self.keys.changes()];
+        let (main, others) = join(self.router.run(&PULSE, &changes, &[]), join_all(others)).await;
+        let main: Result<(Time, String)> = main;
+        let mut pulse = match &main {
+            Err(error) if !others.iter().any(Result::is_ok) => return Err(error.clone()),
+            _ => Pulse { now: 0, mark: String::new() },
+        };
+        for (time, mark) in others.into_iter().chain([main]).flatten() {
+            pulse.now = pulse.now.max(millis(time));
+            pulse.mark += &mark;
+        }
+        for (owner, _) in &owners {
+            let _ = write!(pulse.mark, " {}@{}:{}", owner.first_slot, owner.host, owner.port);
+        }
+        Ok(pulse)
+    }
+
+    async fn announce(&self) -> Result<()> {
+        let key = self.keys.changes();
+        self.router.query(&key, cmd("SET").arg(&key).arg(fresh_token())).await
+    }
+
+    async fn sync(&self, sequence: &str) -> Result<()> {
+        self.disk.sync(&self.router, &self.keys.record(sequence)).await
+    }
+
+    fn as_redis(&self) -> Option<&Router> {
+        Some(&self.router)
+    }
+}

@@ -1,0 +1,274 @@
+//! Sends commands to the primary that holds their key, through failovers and slot moves.
+//!
+//! Nothing is ever sent twice unless Redis said that it did not run. The crate's own Sentinel and
+//! Cluster clients do not follow failovers or resend by themselves, so they are not used.
+
+use std::{collections::HashMap, sync::Arc, time::Instant};
+
+use parking_lot::Mutex;
+use redis::{
+    Cmd, ConnectionAddr, ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult, Value,
+};
+
+use super::{
+    Topology,
+    discovery::{self, Owner},
+    keys,
+    node::{Node, failure},
+};
+use crate::error::{Error, Result};
+
+const MAX_REDIRECTS: usize = 8;
+
+/// A Lua script, and the digest by which Redis knows it.
+pub struct Script {
+    source: String,
+    digest: String,
+}
+
+impl Script {
+    /// Takes the digest of `source`.
+    pub fn new(source: String) -> Script {
+        Script { digest: redis::Script::new(&source).get_hash().to_owned(), source }
+    }
+
+    /// Runs the script by its digest, and by its text if Redis has forgotten it.
+    pub(super) async fn run<Sent: Future<Output = RedisResult<Vec<Value>>>>(
+        &self,
+        keys: &[String],
+        arguments: &[String],
+        send: impl Fn(Pipeline) -> Sent,
+    ) -> RedisResult<Vec<Value>> {
+        let call = |command: &str, script: &str| {
+            let mut call = Pipeline::with_capacity(1);
+            call.cmd(command).arg(script).arg(keys.len()).arg(keys).arg(arguments);
+            call
+        };
+        match send(call("EVALSHA", &self.digest)).await {
+            Err(error) if error.code() == Some("NOSCRIPT") => {
+                send(call("EVAL", &self.source)).await
+            }
+            replies => replies,
+        }
+    }
+}
+
+/// The way to the primaries of one Redis deployment.
+pub struct Router {
+    url: String,
+    topology: Topology,
+    /// Who is asked for the primaries. For a single server, that server.
+    seeds: Vec<Arc<Node>>,
+    map: Mutex<Map>,
+    discovering: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct Map {
+    owners: Vec<(Owner, Arc<Node>)>,
+    nodes: HashMap<(String, u16), Arc<Node>>,
+    /// Set by a failure, after which the primaries are looked up before the next command.
+    stale: bool,
+    /// The last look-up's end and outcome. It answers for all who were waiting at that moment.
+    last_look: Option<(Instant, RedisResult<()>)>,
+    /// Which source to ask first.
+    turn: usize,
+}
+
+impl Router {
+    /// A router that connects when it is first used. `url` names it in errors.
+    pub fn new(topology: Topology, url: String) -> Router {
+        let seeds = match &topology {
+            Topology::Single(info) => std::slice::from_ref(info),
+            Topology::Sentinel { sentinels: seeds, .. } | Topology::Cluster(seeds) => seeds,
+        };
+        let seeds = seeds.iter().map(|info| Arc::new(Node::new(info.clone()))).collect();
+        Router { url, topology, seeds, map: Mutex::default(), discovering: Default::default() }
+    }
+
+    pub(super) fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub(super) fn is_single(&self) -> bool {
+        matches!(self.topology, Topology::Single(_))
+    }
+
+    /// Runs one command on the primary that holds `key`.
+    pub async fn query<T: FromRedisValue>(&self, key: &str, command: &Cmd) -> Result<T> {
+        self.decode(self.route(key, redis::pipe().add_command(command.clone())).await)
+    }
+
+    /// Runs commands whose keys share the slot of `key`, in one round trip. A slot move can make
+    /// some of them run twice, so they must be idempotent.
+    pub async fn pipeline(&self, key: &str, commands: &Pipeline) -> Result<Vec<Value>> {
+        self.route(key, commands).await.map_err(|error| self.explain(&error))
+    }
+
+    /// Runs a script on the primary that holds its keys, of which there is at least one.
+    pub async fn run<T: FromRedisValue>(
+        &self,
+        script: &Script,
+        keys: &[String],
+        arguments: &[String],
+    ) -> Result<T> {
+        let send = |call| async move { self.route(&keys[0], &call).await };
+        self.decode(script.run(keys, arguments, send).await)
+    }
+
+    pub(super) fn decode<T: FromRedisValue>(&self, replies: RedisResult<Vec<Value>>) -> Result<T> {
+        let reply = replies.map_err(|error| self.explain(&error))?.pop().unwrap_or_default();
+        T::from_redis_value(reply).map_err(|error| Error::Unreadable(error.to_string()))
+    }
+
+    async fn route(&self, key: &str, commands: &Pipeline) -> RedisResult<Vec<Value>> {
+        let mut node = self.primary(key).await?;
+        let mut outcome = node.send(commands).await;
+        for _ in 0..MAX_REDIRECTS {
+            let Err(error) = &outcome else { break };
+            let clustered = matches!(self.topology, Topology::Cluster(_));
+            if !matches!(error.code(), Some("NOSCRIPT" | "ASK" | "TRYAGAIN")) {
+                self.map.lock().stale = true;
+            }
+            let target = error.redirect_node().and_then(|(target, _)| target.rsplit_once(':'));
+            let Some((host, Ok(port))) = target.filter(|_| clustered).map(|(h, p)| (h, p.parse()))
+            else {
+                break;
+            };
+            node = self.node(discovery::host_or_same(host, &node), port);
+            outcome = if error.code() == Some("ASK") {
+                let mut asking = redis::pipe();
+                for command in commands.cmd_iter() {
+                    asking.cmd("ASKING").add_command(command.clone());
+                }
+                let replies = node.send(&asking).await;
+                replies.map(|replies| replies.into_iter().skip(1).step_by(2).collect())
+            } else {
+                node.send(commands).await
+            };
+        }
+        outcome
+    }
+
+    async fn primary(&self, key: &str) -> RedisResult<Arc<Node>> {
+        if self.is_single() {
+            return Ok(self.seeds[0].clone());
+        }
+        let unknown = {
+            let map = self.map.lock();
+            map.stale || map.owners.is_empty()
+        };
+        if unknown {
+            Box::pin(self.discover()).await?;
+        }
+        let (slot, map) = (keys::slot(key), self.map.lock());
+        let owner = map.owners.iter().find(|(owner, _)| owner.slots().contains(&slot));
+        owner.map(|(_, node)| node.clone()).ok_or_else(|| failure("no node serves the slot"))
+    }
+
+    /// Looks the primaries up afresh, and returns them with their slots.
+    pub(super) async fn primaries(&self) -> Result<Vec<(Owner, Arc<Node>)>> {
+        if !self.is_single() {
+            self.discover().await.map_err(|error| self.explain(&error))?;
+        }
+        Ok(self.map.lock().owners.clone())
+    }
+
+    /// Asks one source after another. If none answers, the primaries known so far are kept.
+    async fn discover(&self) -> RedisResult<()> {
+        let asked = Instant::now();
+        let _discovering = self.discovering.lock().await;
+        let (mut sources, turn) = (self.seeds.clone(), {
+            let mut map = self.map.lock();
+            if let Some((_, outcome)) = map.last_look.as_ref().filter(|(ended, _)| *ended > asked) {
+                return outcome.clone();
+            }
+            // After a failure another source goes first, in case the last one is out of date.
+            map.turn += usize::from(map.stale);
+            map.turn
+        });
+        if matches!(self.topology, Topology::Cluster(_)) {
+            sources.extend(self.map.lock().owners.iter().map(|(_, node)| node.clone()));
+        }
+        let mut outcome = Ok(());
+        for turn in turn..turn + sources.len() {
+            let source = &sources[turn % sources.len()];
+            let ask = async {
+                match &self.topology {
+                    Topology::Sentinel { service, .. } => {
+                        discovery::ask_sentinel(source, service).await
+                    }
+                    _ => discovery::ask_cluster(source).await,
+                }
+            };
+            outcome = ask.await.map(|owners| self.adopt(owners, turn));
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        let mut map = self.map.lock();
+        let outcome = if map.owners.is_empty() { outcome } else { Ok(()) };
+        map.stale = false;
+        map.last_look = Some((Instant::now(), outcome.clone()));
+        outcome
+    }
+
+    fn adopt(&self, owners: Vec<Owner>, turn: usize) {
+        let with_node = |owner: Owner| (owner.clone(), self.node(owner.host, owner.port));
+        let owners = owners.into_iter().map(with_node).collect();
+        let mut map = self.map.lock();
+        (map.owners, map.turn) = (owners, turn);
+        map.nodes.retain(|_, node| Arc::strong_count(node) > 1);
+    }
+
+    fn node(&self, host: String, port: u16) -> Arc<Node> {
+        let make = || {
+            let template = match &self.topology {
+                Topology::Single(info) => info.clone(),
+                Topology::Cluster(seeds) => seeds[0].clone(),
+                Topology::Sentinel { sentinels, settings, .. } => {
+                    sentinels[0].clone().set_redis_settings(settings.clone())
+                }
+            };
+            let mut address = template.addr().clone();
+            if let ConnectionAddr::Tcp(h, p) | ConnectionAddr::TcpTls { host: h, port: p, .. } =
+                &mut address
+            {
+                (*h, *p) = (host.clone(), port);
+            }
+            Arc::new(Node::new(template.set_addr(address)))
+        };
+        self.map.lock().nodes.entry((host.clone(), port)).or_insert_with(make).clone()
+    }
+
+    /// Tells failures that pass from those that need a change of setup.
+    fn explain(&self, error: &RedisError) -> Error {
+        let text = error.to_string();
+        let setup = |advice: &str| Error::setup(&self.url, format!("{text}; {advice}"));
+        match (error.kind(), error.code()) {
+            (ErrorKind::AuthenticationFailed, _) | (_, Some("NOAUTH" | "WRONGPASS")) => {
+                setup("check the user and password in the URL")
+            }
+            (ErrorKind::InvalidClientConfig, _) => setup("check the URL"),
+            (_, Some("MOVED")) if self.is_single() => setup("use a redis+cluster:// URL"),
+            (_, Some("WRONGTYPE")) => Error::Unreadable(format!("{text} (in {})", self.url)),
+            (_, Some("NOPERM" | "ERR")) if !is_passing(&text) => setup(&format!(
+                "idlease needs Redis 6.2 or later, its keys, and these commands, inside scripts \
+                 too: {ACL_COMMANDS}. Without INFO it cannot read the lineage; where that cannot \
+                 be granted, use a SQL store"
+            )),
+            _ => Error::unavailable(&self.url, text),
+        }
+    }
+}
+
+/// The commands that a Redis user needs, as ACL rules.
+pub const ACL_COMMANDS: &str = "+eval +evalsha +info +time +get +mget +set +incrby +del +exists \
+    +expire +persist +hget +hmget +hgetall +hset +hsetnx +hexists +hdel +sadd +sscan";
+
+/// Redis 6.2 wraps a script's own failure in a plain `ERR`.
+fn is_passing(text: &str) -> bool {
+    ["OOM", "MISCONF", "READONLY", "NOREPLICAS", "max number of clients", "cluster is down"]
+        .iter()
+        .any(|passing| text.contains(passing))
+}

@@ -1,0 +1,92 @@
+//! What a Redis URL says about where the primaries are.
+
+use redis::{ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo};
+
+use crate::error::{Error, Result, invalid};
+
+/// How to find the primary that holds a key.
+pub enum Topology {
+    /// One server.
+    Single(ConnectionInfo),
+    /// Whichever server the sentinels name.
+    Sentinel {
+        /// The sentinels, with their own credentials.
+        sentinels: Vec<ConnectionInfo>,
+        /// The name under which they watch the primary.
+        service: String,
+        /// The primary's credentials and database.
+        settings: RedisConnectionInfo,
+    },
+    /// Whichever node owns the key's slot; these nodes are asked first.
+    Cluster(Vec<ConnectionInfo>),
+}
+
+impl Topology {
+    pub(crate) fn single(url: &str) -> Result<Topology> {
+        node(url).map(Topology::Single)
+    }
+
+    /// Reads `//[user:password@]host[:port],…/service[/db][?sentinel_username=…&sentinel_password=…]`.
+    pub(crate) fn sentinel(scheme: &str, rest: &str) -> Result<Topology> {
+        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (credentials, hosts, path) = split(rest)?;
+        let (service, database) = path.split_once('/').unwrap_or((path, ""));
+        if service.is_empty() {
+            invalid!("a Sentinel URL needs the service's name, as in redis+sentinel://a,b,c/main");
+        }
+        let mut login = RedisConnectionInfo::default();
+        for (key, value) in url::form_urlencoded::parse(query.as_bytes()) {
+            login = match &*key {
+                "sentinel_username" => login.set_username(value),
+                "sentinel_password" => login.set_password(value),
+                _ => invalid!("a Sentinel URL takes only sentinel_username and sentinel_password"),
+            };
+        }
+        let sentinel = |host: &str| {
+            let has_port = host.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
+            let port = if has_port { "" } else { ":26379" };
+            Ok(node(&format!("{scheme}://{host}{port}"))?.set_redis_settings(login.clone()))
+        };
+        let primary = node(&format!("{scheme}://{credentials}primary/{database}"))?;
+        Ok(Topology::Sentinel {
+            sentinels: hosts.map(sentinel).collect::<Result<_>>()?,
+            service: service.to_owned(),
+            settings: primary.redis_settings().clone(),
+        })
+    }
+
+    /// Reads `//[user:password@]host[:port],…`.
+    pub(crate) fn cluster(scheme: &str, rest: &str) -> Result<Topology> {
+        let (credentials, hosts, path) = split(rest)?;
+        if !["", "0"].contains(&path) {
+            invalid!("a Cluster URL ends with its hosts: a cluster has only database 0");
+        }
+        let seeds = hosts.map(|host| node(&format!("{scheme}://{credentials}{host}")));
+        seeds.collect::<Result<_>>().map(Topology::Cluster)
+    }
+}
+
+/// Splits a URL with several hosts, which no URL parser takes, into credentials, hosts and path.
+fn split(rest: &str) -> Result<(&str, impl Iterator<Item = &str>, &str)> {
+    let rest = rest.strip_prefix("//").unwrap_or_default();
+    let (credentials, rest) = rest.split_at(rest.rfind('@').map_or(0, |at| at + 1));
+    let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
+    if hosts.split(',').any(|host| host.trim().is_empty()) {
+        invalid!("the store URL lacks a host");
+    }
+    Ok((credentials, hosts.split(',').map(str::trim), path))
+}
+
+fn node(url: &str) -> Result<ConnectionInfo> {
+    let bad = |cause: String| {
+        Error::Invalid(format!(
+            "the store URL is not a valid Redis URL: {cause} (in a password, percent-encode any of \
+             / ? # @)"
+        ))
+    };
+    let url = url::Url::parse(url).map_err(|error| bad(error.to_string()))?;
+    if url.query_pairs().any(|(key, _)| key == "protocol") {
+        invalid!("the store URL takes no protocol option");
+    }
+    url.into_connection_info().map_err(|error| bad(error.to_string()))
+}

@@ -1,0 +1,58 @@
+-- Applies all of a `Write`, or none. Mirrors `Change::apply`.
+-- KEYS: the record; guards and counter for each counter; the registry, if it changes.
+-- ARGV: six that describe the write, then six for each counter.
+local record_key = KEYS[1]
+local expected_lineage, revision, new_revision, record, registry, count = unpack(ARGV, 1, 6)
+count = tonumber(count)
+
+if lineage ~= expected_lineage or redis.call('HGET', record_key, 'revision') ~= revision then
+  return 0
+end
+
+-- Redis keeps the writes of a script that stops midway, so every check comes first.
+local values = {}
+for i = 1, count do
+  local guards_key, counter_key = KEYS[2 * i], KEYS[2 * i + 1]
+  local label, action, guard_revision, _, from, to = unpack(ARGV, 6 * i + 1, 6 * i + 6)
+  if action ~= 'remove' then
+    local guard = redis.call('HGET', guards_key, label)
+    local value = redis.call('GET', counter_key)
+    if
+      redis.call('EXISTS', guards_key) == 0
+      or (guard and guard_field(guard, '"revision":') or '0') ~= guard_revision
+      or (action == 'at_least' and not value)
+      or (action == 'move' and value ~= from)
+    then
+      return 0
+    end
+    if action == 'set' or action == 'move' or (action == 'at_least' and difference(value, to) < 0) then
+      values[i] = to
+    end
+  end
+end
+
+if record ~= '' then
+  redis.call('HSET', record_key, 'revision', new_revision, 'record', record)
+  redis.call('PERSIST', record_key)
+end
+for i = 2 * count + 2, #KEYS do
+  if registry == 'make' then
+    redis.call('HSET', KEYS[i], 'made', '1')
+  else
+    redis.call('DEL', KEYS[i])
+  end
+end
+for i = 1, count do
+  local guards_key, counter_key = KEYS[2 * i], KEYS[2 * i + 1]
+  local label, action, _, guard = unpack(ARGV, 6 * i + 1, 6 * i + 4)
+  if action == 'remove' then
+    redis.call('HDEL', guards_key, label)
+    redis.call('DEL', counter_key)
+  else
+    redis.call('HSET', guards_key, label, guard)
+    if values[i] then
+      redis.call('SET', counter_key, values[i])
+    end
+  end
+end
+return 1

@@ -1,0 +1,104 @@
+//! Where the three databases differ.
+
+use crate::store::Address;
+
+pub(super) struct Dialect {
+    pub begin_read: &'static str,
+    /// Begins a transaction that is durable when it commits.
+    pub begin_write: &'static str,
+    pub commit: &'static str,
+    /// Follows a `SELECT` to lock its rows.
+    pub lock: &'static str,
+    /// The clock, in milliseconds since 1970.
+    pub now: &'static str,
+    /// Text that compares byte by byte, and may be part of a key.
+    pub key_text: &'static str,
+    pub table_options: &'static str,
+    /// Whether arguments are `$1`, `$2` and statements unnamed, as PgBouncer needs them.
+    pub numbered: bool,
+    pub connections: usize,
+    /// The error codes that mean that a table is missing.
+    pub no_table: &'static [&'static str],
+}
+
+const SQLITE: Dialect = Dialect {
+    begin_read: "BEGIN",
+    begin_write: "BEGIN IMMEDIATE",
+    commit: "COMMIT",
+    lock: "",
+    now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+    key_text: "TEXT",
+    table_options: " WITHOUT ROWID",
+    numbered: false,
+    connections: 1,
+    no_table: &["1"],
+};
+
+const POSTGRES: Dialect = Dialect {
+    begin_read: "BEGIN",
+    // The time-out frees the row lock of a client that froze or was cut off.
+    begin_write: "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on; \
+                  SET LOCAL idle_in_transaction_session_timeout = '3s'",
+    commit: "COMMIT",
+    lock: " FOR UPDATE",
+    now: "CAST(floor(extract(epoch FROM clock_timestamp()) * 1000) AS BIGINT)",
+    key_text: "TEXT",
+    table_options: "",
+    numbered: true,
+    connections: 4,
+    no_table: &["42P01"],
+};
+
+const MYSQL: Dialect = Dialect {
+    begin_read: "BEGIN",
+    // The time-out frees the row lock of a client that froze or was cut off.
+    begin_write: "SET SESSION wait_timeout = 3; BEGIN",
+    commit: "COMMIT; SET SESSION wait_timeout = DEFAULT",
+    lock: " FOR UPDATE",
+    now: "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",
+    key_text: "VARCHAR(160) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin",
+    table_options: " ENGINE = InnoDB",
+    numbered: false,
+    connections: 4,
+    no_table: &["42S02"],
+};
+
+impl Dialect {
+    pub fn of(address: &Address) -> &'static Dialect {
+        match address {
+            Address::Postgres(_) => &POSTGRES,
+            Address::MySql(_) => &MYSQL,
+            _ => &SQLITE,
+        }
+    }
+
+    /// Rewrites `?` placeholders for this database.
+    pub fn placeholders(&self, statement: &str) -> String {
+        let mut pieces = statement.split('?');
+        let first = pieces.next().unwrap_or_default().to_owned();
+        pieces.zip(1..).fold(first, |so_far, (piece, number)| match self.numbered {
+            true => format!("{so_far}${number}{piece}"),
+            false => format!("{so_far}?{piece}"),
+        })
+    }
+
+    /// The statements that create the tables. The one that is looked for comes last.
+    pub fn tables(&self) -> [String; 3] {
+        let Dialect { key_text: key, table_options, .. } = self;
+        [
+            format!(
+                "idlease_sequences (prefix {key} NOT NULL, name {key} NOT NULL, \
+                 revision BIGINT NOT NULL, record TEXT NOT NULL, PRIMARY KEY (prefix, name))"
+            ),
+            format!(
+                "idlease_counters (prefix {key} NOT NULL, name {key} NOT NULL, \
+                 label {key} NOT NULL, counter BIGINT, guard TEXT NOT NULL, \
+                 PRIMARY KEY (prefix, name, label))"
+            ),
+            "idlease_store (id BIGINT PRIMARY KEY, version BIGINT NOT NULL, \
+             token BIGINT NOT NULL, changes BIGINT NOT NULL)"
+                .to_owned(),
+        ]
+        .map(|table| format!("CREATE TABLE IF NOT EXISTS {table}{table_options}"))
+    }
+}
