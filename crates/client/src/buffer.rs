@@ -1,0 +1,268 @@
+//! The lock-free double buffer.
+//!
+//! One `fetch_add` takes a ticket, and a slot maps a range of tickets to a segment. The ticket
+//! counter never goes back, and no two segments share a ticket, so no ID is handed out twice and
+//! IDs rise. Tickets outside every range are void. They lie between the ranges, so callers that
+//! find the buffer dry use up no IDs.
+//!
+//! Any thread may take. Only one, the feeder, may `promote`, `offer` and `seal`.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crossbeam_utils::CachePadded;
+use idlease_broker::Segment;
+
+use crate::slot::{AtomicU64, Slot, Span};
+
+/// Void tickets before each range, for callers that overshoot while it is being written.
+const SLACK: u64 = 1 << 16;
+
+#[derive(Debug)]
+pub(crate) struct Buffer {
+    // Relaxed throughout: only this word's own order of changes matters, and it publishes nothing.
+    ticket: CachePadded<AtomicU64>,
+    active: Slot,
+    /// A later range than `active`, or the same one.
+    standby: Slot,
+    stride: i64,
+}
+
+impl Buffer {
+    pub fn new(stride: i64) -> Buffer {
+        let ticket = CachePadded::new(AtomicU64::new(1));
+        Buffer { ticket, active: Slot::default(), standby: Slot::default(), stride }
+    }
+
+    /// Takes one ID. Calls `nudge` whenever the active segment is spent.
+    #[inline]
+    pub fn take(&self, nudge: impl FnOnce()) -> Option<i64> {
+        let ticket = self.ticket.fetch_add(1, Relaxed);
+        let active = self.active.read();
+        if active.contains(ticket) {
+            return Some(self.id(active, ticket));
+        }
+        self.take_beyond(ticket, nudge)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn take_beyond(&self, mut ticket: u64, nudge: impl FnOnce()) -> Option<i64> {
+        let id = loop {
+            let spans = self.spans();
+            if let Some(span) = spans.into_iter().find(|span| span.contains(ticket)) {
+                break Some(self.id(span, ticket));
+            }
+            let Some(next) = spans.into_iter().find(|span| span.left_from(ticket) > 0) else {
+                break None;
+            };
+            self.ticket.fetch_max(next.start, Relaxed);
+            ticket = self.ticket.fetch_add(1, Relaxed);
+        };
+        nudge();
+        id
+    }
+
+    /// Takes as many IDs as `size` asks for, given how many there are, or none at all.
+    #[inline]
+    pub fn take_many(
+        &self,
+        size: impl Fn(u64) -> u64,
+        nudge: impl FnOnce(),
+    ) -> Option<[Segment; 2]> {
+        let mut ticket = self.ticket.load(Relaxed);
+        loop {
+            let spans = self.spans();
+            let [first, second] = self.rest(spans, ticket);
+            let count = size(first.size() + second.size());
+            let from_second = count.saturating_sub(first.size());
+            if count == 0 || from_second > second.size() {
+                return None;
+            }
+            let (span, taken) =
+                if from_second > 0 { (spans[1], from_second) } else { (spans[0], count) };
+            let after = ticket.max(span.start) + taken;
+            match self.ticket.compare_exchange(ticket, after, Relaxed, Relaxed) {
+                Ok(_) => {
+                    if from_second > 0 {
+                        nudge();
+                    }
+                    return Some([
+                        { first }.split_front(count),
+                        { second }.split_front(from_second),
+                    ]);
+                }
+                Err(now) => ticket = now,
+            }
+        }
+    }
+
+    /// How many IDs it holds.
+    pub fn len(&self) -> u64 {
+        self.rest(self.spans(), self.ticket.load(Relaxed)).iter().map(Segment::size).sum()
+    }
+
+    /// Makes the standby segment the active one if that is spent, and says whether there is room
+    /// for another. It waits for a ticket past the end, so that a lone caller who holds the last
+    /// ticket of a range never finds its slot overwritten.
+    pub fn promote(&self) -> bool {
+        let (active, standby) = (self.active.read(), self.standby.read());
+        if standby.end > active.end && self.ticket.load(Relaxed) > active.end {
+            self.active.write(standby);
+            self.ticket.fetch_max(standby.start, Relaxed);
+            return true;
+        }
+        standby.end == active.end
+    }
+
+    /// Adds a segment, which must lie above all earlier ones, once `promote` has made room.
+    pub fn offer(&self, segment: &Segment) {
+        let start = self.ticket.load(Relaxed).max(self.standby.read().end) + SLACK;
+        let value = (segment.start() as u64).wrapping_sub(start.wrapping_mul(self.stride as u64));
+        self.standby.write(Span { start, end: start + segment.size(), value });
+    }
+
+    /// Empties the buffer, and returns the IDs that nobody has taken or ever will.
+    pub fn seal(&self) -> [Segment; 2] {
+        let spans = self.spans();
+        let ticket = self.ticket.fetch_max(spans[0].end.max(spans[1].end) + 1, Relaxed);
+        self.rest(spans, ticket)
+    }
+
+    /// The active range, and the standby range if it is a later one. The feeder copies a range to
+    /// the active slot before it reuses the standby slot, so reading in this order misses none.
+    #[inline]
+    fn spans(&self) -> [Span; 2] {
+        let (standby, active) = (self.standby.read(), self.active.read());
+        let is_later = standby.end > active.end;
+        [active, Span { end: if is_later { standby.end } else { 0 }, ..standby }]
+    }
+
+    #[inline]
+    fn rest(&self, spans: [Span; 2], ticket: u64) -> [Segment; 2] {
+        spans.map(|span| {
+            Segment::new(self.id(span, ticket.max(span.start)), span.left_from(ticket), self.stride)
+        })
+    }
+
+    #[inline]
+    fn id(&self, span: Span, ticket: u64) -> i64 {
+        span.value.wrapping_add(ticket.wrapping_mul(self.stride as u64)) as i64
+    }
+}
+
+#[cfg(all(test, not(idlease_loom)))]
+mod tests {
+    use super::*;
+
+    fn fill(buffer: &Buffer, first: i64, count: u64) {
+        assert!(buffer.promote());
+        buffer.offer(&Segment::new(first, count, buffer.stride));
+    }
+
+    #[test]
+    fn finding_the_buffer_dry_uses_up_no_id() {
+        let buffer = Buffer::new(1);
+        fill(&buffer, 1, 2);
+        let taken: Vec<_> = (0..1000).filter_map(|_| buffer.take(|| ())).collect();
+        fill(&buffer, 3, 1);
+        assert_eq!((taken, buffer.take(|| ())), (vec![1, 2], Some(3)));
+    }
+
+    #[test]
+    fn a_batch_spans_both_segments_or_takes_nothing() {
+        let buffer = Buffer::new(10);
+        fill(&buffer, 3, 2);
+        fill(&buffer, 103, 3);
+        assert!(buffer.take_many(|_| 6, || ()).is_none());
+        let batch = buffer.take_many(|_| 4, || ()).unwrap();
+        assert_eq!(batch.into_iter().flatten().collect::<Vec<_>>(), [3, 13, 103, 113]);
+        assert_eq!(buffer.seal().into_iter().flatten().collect::<Vec<_>>(), [123]);
+        assert_eq!(buffer.take(|| ()), None);
+    }
+
+    #[test]
+    fn the_largest_id_does_not_wrap() {
+        let buffer = Buffer::new(1);
+        fill(&buffer, i64::MAX - 1, 2);
+        let taken = [(); 3].map(|()| buffer.take(|| ()));
+        assert_eq!(taken, [Some(i64::MAX - 1), Some(i64::MAX), None]);
+    }
+}
+
+#[cfg(all(test, idlease_loom))]
+mod model {
+    use std::sync::Arc;
+
+    use super::*;
+
+    /// Runs two takers against a feeder. Whatever anyone gets must be offered, distinct and rising.
+    fn check(takers: [fn(&Buffer) -> Vec<i64>; 2], feeder: fn(&Buffer) -> Vec<i64>) {
+        let mut model = loom::model::Builder::new();
+        model.preemption_bound = Some(2);
+        model.check(move || {
+            let buffer = Arc::new(Buffer::new(1));
+            feed(&buffer, 10, 1);
+            feed(&buffer, 20, 2);
+            let threads = takers.map(|taker| {
+                let buffer = buffer.clone();
+                loom::thread::spawn(move || taker(&buffer))
+            });
+            let mut all = feeder(&buffer);
+            for thread in threads {
+                let ids = thread.join().unwrap();
+                assert!(ids.is_sorted(), "{ids:?}");
+                all.extend(ids);
+            }
+            all.extend(buffer.seal().into_iter().flatten());
+            all.sort();
+            assert!(all.windows(2).all(|pair| pair[0] < pair[1]), "{all:?}");
+            assert!(all.iter().all(|id| [10, 20, 21, 30, 31].contains(id)), "{all:?}");
+        });
+    }
+
+    fn feed(buffer: &Buffer, first: i64, count: u64) {
+        if buffer.promote() {
+            buffer.offer(&Segment::new(first, count, 1));
+        }
+    }
+
+    fn one(buffer: &Buffer) -> Vec<i64> {
+        buffer.take(|| ()).into_iter().collect()
+    }
+
+    fn two(buffer: &Buffer) -> Vec<i64> {
+        [one(buffer), one(buffer)].concat()
+    }
+
+    fn batch(buffer: &Buffer) -> Vec<i64> {
+        let ids: Vec<_> = buffer.take_many(|_| 2, || ()).into_iter().flatten().flatten().collect();
+        assert!([0, 2].contains(&ids.len()));
+        ids
+    }
+
+    fn refill(buffer: &Buffer) -> Vec<i64> {
+        feed(buffer, 30, 2);
+        Vec::new()
+    }
+
+    fn seal_and_refill(buffer: &Buffer) -> Vec<i64> {
+        let sealed = buffer.seal().into_iter().flatten().collect();
+        refill(buffer);
+        sealed
+    }
+
+    #[test]
+    fn takers_race_a_refill() {
+        check([two, one], refill);
+    }
+
+    #[test]
+    fn a_batch_races_a_refill() {
+        check([batch, one], refill);
+    }
+
+    #[test]
+    fn what_is_sealed_is_never_taken() {
+        check([one, batch], seal_and_refill);
+    }
+}

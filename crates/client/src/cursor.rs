@@ -1,0 +1,85 @@
+//! A private block of IDs.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use idlease_broker::Result;
+
+use crate::{Batch, Sequence};
+
+/// Blocks double from one ID up to this, so a cursor wastes no more than it has used.
+const LARGEST_BLOCK: u64 = 1 << 16;
+
+/// A block is at most this fraction of the buffer, so that one cursor cannot drain it.
+const SHARE: u64 = 8;
+
+/// Hands out IDs from a private block, so threads do not contend for one cache line.
+///
+/// Its IDs are unique, and rise within the cursor, but not from one cursor to another. What is left
+/// of its block when it is dropped stays unused.
+///
+/// ```no_run
+/// # fn example(orders: idlease_client::Sequence) -> idlease_client::Result<()> {
+/// let mut cursor = orders.cursor();
+/// assert!(cursor.next_blocking()? < cursor.next_blocking()?);
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
+pub struct Cursor {
+    next: i64,
+    left: u64,
+    stride: i64,
+    /// The source's epoch when the block was taken.
+    epoch: u64,
+    sequence: Sequence,
+    /// The rest of a block that spans two segments.
+    rest: Batch,
+    block: u64,
+}
+
+impl Cursor {
+    pub(crate) fn new(sequence: Sequence) -> Cursor {
+        Cursor { next: 0, left: 0, stride: 1, epoch: 0, sequence, rest: Batch::default(), block: 1 }
+    }
+
+    /// The next ID. It waits and fails as [`Sequence::next`] does.
+    #[inline]
+    #[allow(clippy::should_implement_trait)]
+    pub async fn next(&mut self) -> Result<i64> {
+        match self.buffered() {
+            Some(id) => Ok(id),
+            None => self.sequence.next().await,
+        }
+    }
+
+    /// [`Cursor::next`] for plain threads.
+    #[inline]
+    pub fn next_blocking(&mut self) -> Result<i64> {
+        self.buffered().map_or_else(|| self.sequence.next_blocking(), Ok)
+    }
+
+    #[inline]
+    fn buffered(&mut self) -> Option<i64> {
+        if self.left == 0 || self.epoch != self.sequence.source.epoch.load(Relaxed) {
+            self.refill()?;
+        }
+        let id = self.next;
+        (self.next, self.left) = (id.wrapping_add(self.stride), self.left - 1);
+        Some(id)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn refill(&mut self) -> Option<()> {
+        let source = &*self.sequence.source;
+        let epoch = source.epoch.load(Relaxed);
+        if epoch != self.epoch || self.rest.size() == 0 {
+            (self.epoch, self.left, self.rest) = (epoch, 0, Batch::default());
+            let size = |buffered: u64| self.block.min(buffered.div_ceil(SHARE));
+            self.rest = Batch::of(source.buffer().take_many(size, || source.bell.ring())?);
+            self.block = (2 * self.block).min(LARGEST_BLOCK);
+        }
+        let block = self.rest.split_segment(u64::MAX);
+        (self.next, self.left, self.stride) = (block.start(), block.size(), block.stride());
+        Some(())
+    }
+}

@@ -1,0 +1,108 @@
+//! The callers who found the buffer dry, first come first.
+
+use std::time::{Duration, Instant};
+
+use idlease_broker::{Error, MAX_STEP, Period};
+
+use crate::{
+    Batch,
+    source::{Drawn, Source, Waiter},
+};
+
+#[derive(Debug, Default)]
+pub(super) struct Queue {
+    waiters: Vec<Waiter>,
+}
+
+impl Queue {
+    /// Takes in new callers. Returns how many want IDs, or why the source is shut.
+    pub fn collect(&mut self, source: &Source) -> Result<u64, Error> {
+        let old = self.waiters.len();
+        source.collect(&mut self.waiters).map_or(Ok(()), Err)?;
+        Ok(self.waiters[old..].iter().filter(|waiter| waiter.count > 0).count() as u64)
+    }
+
+    /// Notes when new callers were first seen, which is after their calls began.
+    pub fn stamp(&mut self, now: Instant, date: Period) {
+        let new = self.waiters.iter_mut().rev().take_while(|waiter| waiter.since.is_none());
+        new.for_each(|waiter| waiter.since = Some((now, date)));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiters.is_empty()
+    }
+
+    /// Drops callers who have been cancelled, and returns how many IDs the others want.
+    pub fn wanted(&mut self) -> u64 {
+        self.waiters.retain(|waiter| !waiter.reply.is_canceled());
+        self.waiters.iter().fold(0, |sum, waiter| (sum + waiter.count).min(MAX_STEP))
+    }
+
+    /// Whether `size` IDs would satisfy anyone who wants some.
+    pub fn can_use(&self, size: u64) -> bool {
+        self.waiters.iter().any(|waiter| (1..=size).contains(&waiter.count))
+    }
+
+    /// Serves everyone whose IDs are all in `ids`, and for whom `date` gives a date to print, from
+    /// when they were first seen. Returns how many IDs were handed out.
+    pub fn serve(
+        &mut self,
+        ids: &mut Batch,
+        width: u8,
+        date: impl Fn(Instant, Period) -> Option<Period>,
+    ) -> u64 {
+        let before = ids.size();
+        let mut left = before;
+        let servable = self.waiters.extract_if(.., |waiter| {
+            let is_eligible = waiter.since.is_some_and(|(at, then)| date(at, then).is_some());
+            let fits = is_eligible && (1..=left).contains(&waiter.count);
+            left -= if fits { waiter.count } else { 0 };
+            fits
+        });
+        for Waiter { count, reply, since } in servable {
+            let date = since.and_then(|(at, then)| date(at, then)).unwrap_or_default();
+            if let Err(Ok(unwanted)) =
+                reply.send(Ok(Drawn { ids: ids.split_front(count), date, width }))
+            {
+                *ids = Batch::of(unwanted.ids.segments().chain(ids.segments()));
+            }
+        }
+        before - ids.size()
+    }
+
+    /// Answers those who only wait for the buffer to be filled.
+    pub fn release_openers(&mut self) {
+        for waiter in self.waiters.extract_if(.., |waiter| waiter.count == 0) {
+            let _ = waiter.reply.send(Ok(Drawn {
+                ids: Batch::default(),
+                date: Period::NONE,
+                width: 0,
+            }));
+        }
+    }
+
+    /// Fails everyone who does not fit into `room` IDs.
+    pub fn fail_beyond(&mut self, mut room: u64, error: &Error) {
+        self.fail(error, |waiter| {
+            let fits = waiter.count.max(1) <= room;
+            room -= if fits { waiter.count } else { 0 };
+            !fits
+        });
+    }
+
+    /// When the first caller's deadline passes.
+    pub fn first_deadline(&self, deadline: Duration) -> Option<Instant> {
+        Some(self.waiters.first()?.since?.0 + deadline)
+    }
+
+    /// Fails everyone whose deadline has passed.
+    pub fn fail_overdue(&mut self, now: Instant, deadline: Duration, error: &Error) {
+        self.fail(error, |waiter| waiter.since.is_some_and(|(at, _)| at + deadline <= now));
+    }
+
+    fn fail(&mut self, error: &Error, which: impl FnMut(&mut Waiter) -> bool) {
+        for waiter in self.waiters.extract_if(.., which) {
+            let _ = waiter.reply.send(Err(error.clone()));
+        }
+    }
+}

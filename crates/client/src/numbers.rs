@@ -1,0 +1,154 @@
+//! The handle for business numbers.
+
+use std::sync::Arc;
+
+use idlease_broker::{Definition, Known, Number, Period, Result, Segment};
+
+use crate::{
+    Batch, Client,
+    source::{Drawn, Source},
+};
+
+/// Hands out the numbers of one sequence, printed by its format.
+///
+/// It buffers as a [`Sequence`](crate::Sequence) does, and its methods wait and fail alike. No call
+/// that begins after a period has ended gets one of that period's numbers.
+///
+/// ```no_run
+/// # async fn example(client: idlease_client::Client) -> idlease_client::Result<()> {
+/// let versions = client.numbers("version").await?.partition("intranet").await?;
+/// let version: i64 = versions.next().await?.as_i64()?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Numbers {
+    source: Arc<Source>,
+    known: Arc<Known>,
+    client: Client,
+}
+
+impl Numbers {
+    pub(crate) fn new(source: Arc<Source>, client: Client) -> Numbers {
+        Numbers { known: source.family.known(), source, client }
+    }
+
+    /// The next number.
+    #[inline]
+    pub async fn next(&self) -> Result<Number> {
+        match self.buffered() {
+            Some(drawn) => Ok(self.number(drawn)),
+            None => Ok(self.number(self.source.wait_for_one().await?)),
+        }
+    }
+
+    /// [`Numbers::next`] for plain threads. It needs no runtime.
+    #[inline]
+    pub fn next_blocking(&self) -> Result<Number> {
+        let wait = || pollster::block_on(self.source.wait_for_one());
+        Ok(self.number(self.buffered().map_or_else(wait, Ok)?))
+    }
+
+    /// The next number, if one is buffered. It never waits.
+    #[inline]
+    pub fn try_next(&self) -> Result<Number> {
+        Ok(self.number(self.buffered().map_or_else(|| self.source.miss(), Ok)?))
+    }
+
+    /// Exactly `count` numbers of one period, or an error and none of them.
+    pub async fn take(&self, count: u64) -> Result<NumberBatch> {
+        let drawn = self.source.take(count).await?;
+        Ok(NumberBatch {
+            drawn,
+            known: self.known.clone(),
+            partition: self.source.partition.clone(),
+        })
+    }
+
+    /// [`Numbers::take`] for plain threads.
+    pub fn take_blocking(&self, count: u64) -> Result<NumberBatch> {
+        pollster::block_on(self.take(count))
+    }
+
+    /// The handle of one partition, with numbers buffered.
+    ///
+    /// # Errors
+    /// `Invalid` if the sequence has no partitions; otherwise as for [`Numbers::next`].
+    pub async fn partition(&self, partition: &str) -> Result<Numbers> {
+        Ok(Numbers::new(self.client.partition(&self.source, partition).await?, self.client.clone()))
+    }
+
+    /// Reads a printed number back. See [`Definition::parse`].
+    pub fn parse(&self, text: &str) -> Result<Number> {
+        self.source.family.known().rules().parse(text)
+    }
+
+    /// The sequence's definition, as of opening this handle.
+    pub fn definition(&self) -> &Definition {
+        self.known.rules().definition()
+    }
+
+    /// Whether a call would be answered now, for a readiness probe. It does no I/O.
+    pub fn is_ready(&self) -> bool {
+        self.source.is_ready()
+    }
+
+    #[inline]
+    fn buffered(&self) -> Option<Drawn<i64>> {
+        let source = &*self.source;
+        source.draw(|buffer| buffer.take(|| source.bell.ring()))
+    }
+
+    #[inline]
+    fn number(&self, Drawn { ids, date, width }: Drawn<i64>) -> Number {
+        self.known.rules().number(self.source.partition.clone(), date, ids, width)
+    }
+}
+
+/// The numbers of one `take`, in rising order.
+#[derive(Debug)]
+pub struct NumberBatch {
+    drawn: Drawn<Batch>,
+    known: Arc<Known>,
+    partition: Option<Arc<str>>,
+}
+
+impl NumberBatch {
+    /// The period in which all of its numbers lie, unless the sequence never restarts.
+    pub fn period(&self) -> Option<Period> {
+        Some(self.drawn.date.within(self.known.rules().reset())).filter(|&p| p != Period::NONE)
+    }
+
+    /// The serials of the remaining numbers, as ranges.
+    pub fn segments(&self) -> impl Iterator<Item = Segment> {
+        self.drawn.ids.segments()
+    }
+
+    /// Appends up to `count` numbers to `out`, each followed by `separator`, and returns how many.
+    /// This is several times as fast as printing them one by one.
+    pub fn write_to(&mut self, out: &mut Vec<u8>, separator: &[u8], count: u64) -> u64 {
+        let Drawn { ids, date, width } = &mut self.drawn;
+        let serials = ids.split_front(count);
+        for segment in serials.segments() {
+            let first =
+                self.known.rules().number(self.partition.clone(), *date, segment.start(), *width);
+            first.write_run(out, separator, segment);
+        }
+        serials.size()
+    }
+}
+
+impl Iterator for NumberBatch {
+    type Item = Number;
+
+    #[inline]
+    fn next(&mut self) -> Option<Number> {
+        let Drawn { ids, date, width } = &mut self.drawn;
+        Some(self.known.rules().number(self.partition.clone(), *date, ids.next()?, *width))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.drawn.ids.size_hint()
+    }
+}
+
+impl ExactSizeIterator for NumberBatch {}

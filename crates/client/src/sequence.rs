@@ -1,0 +1,101 @@
+//! The handle for plain IDs.
+
+use std::sync::Arc;
+
+use idlease_broker::Result;
+
+use crate::{Batch, Client, Cursor, source::Source};
+
+/// Hands out the IDs of one sequence. Clones, and all handles of one name, share one buffer.
+///
+/// IDs rise within the process. A call takes no lock, allocates nothing and makes no system call,
+/// unless the buffer is dry.
+///
+/// ```no_run
+/// # async fn example(client: idlease_client::Client) -> idlease_client::Result<()> {
+/// let orders = client.sequence("orders").await?;
+/// let id = orders.next().await?;
+/// let batch = orders.take(10_000).await?;
+/// assert!(batch.into_iter().all(|later| later > id));
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Sequence {
+    pub(crate) source: Arc<Source>,
+    pub(crate) client: Client,
+}
+
+impl Sequence {
+    /// The next ID. It waits only if the buffer is dry, and may be cancelled at any time.
+    ///
+    /// # Errors
+    /// `Unavailable`, with the store's cause, once the deadline has passed. `Exhausted`,
+    /// `NeedsFloor`, `NotFound` and `Closed` come at once.
+    #[inline]
+    pub async fn next(&self) -> Result<i64> {
+        match self.buffered() {
+            Some(id) => Ok(id),
+            None => Ok(self.source.wait_for_one().await?.ids),
+        }
+    }
+
+    /// [`Sequence::next`] for plain threads. It needs no runtime.
+    #[inline]
+    pub fn next_blocking(&self) -> Result<i64> {
+        self.buffered().map_or_else(|| self.block(), Ok)
+    }
+
+    /// The next ID, if one is buffered. It never waits.
+    ///
+    /// # Errors
+    /// `Dry` while a refill is under way, or else the reason why leasing has stopped.
+    #[inline]
+    pub fn try_next(&self) -> Result<i64> {
+        self.buffered().map_or_else(|| Ok(self.source.miss()?.ids), Ok)
+    }
+
+    /// Exactly `count` IDs, or an error and none of them. A count of 0 gives an empty batch.
+    ///
+    /// # Errors
+    /// As for [`Sequence::next`], and `Invalid` above [`MAX_BATCH`](crate::MAX_BATCH).
+    #[inline]
+    pub async fn take(&self, count: u64) -> Result<Batch> {
+        Ok(self.source.take(count).await?.ids)
+    }
+
+    /// [`Sequence::take`] for plain threads.
+    pub fn take_blocking(&self, count: u64) -> Result<Batch> {
+        pollster::block_on(self.take(count))
+    }
+
+    /// A private supply for one thread or task, which shares no write with any other.
+    pub fn cursor(&self) -> Cursor {
+        Cursor::new(self.clone())
+    }
+
+    /// The handle of one partition, with IDs buffered. A partitioned sequence gives IDs only so.
+    ///
+    /// # Errors
+    /// `Invalid` if the sequence has no partitions; otherwise as for [`Sequence::next`].
+    pub async fn partition(&self, partition: &str) -> Result<Sequence> {
+        let source = self.client.partition(&self.source, partition).await?;
+        Ok(Sequence { source, client: self.client.clone() })
+    }
+
+    /// Whether a call would be answered now, for a readiness probe. It does no I/O.
+    pub fn is_ready(&self) -> bool {
+        self.source.is_ready()
+    }
+
+    #[inline]
+    fn buffered(&self) -> Option<i64> {
+        let source = &*self.source;
+        source.buffer().take(|| source.bell.ring())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn block(&self) -> Result<i64> {
+        Ok(pollster::block_on(self.source.wait_for_one())?.ids)
+    }
+}

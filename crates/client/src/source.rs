@@ -1,0 +1,240 @@
+//! What all handles of one sequence and partition share, and their way to its feeder.
+//!
+//! Callers take from a buffer without a lock. Only one that finds it dry joins the queue.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{
+            AtomicBool, AtomicU8, AtomicU64,
+            Ordering::{Acquire, Relaxed, Release},
+        },
+    },
+    time::Instant,
+};
+
+use futures_channel::oneshot;
+use idlease_broker::{Error, Period, Result, Unit};
+use parking_lot::Mutex;
+
+use crate::{
+    Batch, MAX_BATCH, bell::Bell, buffer::Buffer, clock::Clock, dial::Dial, registry::Family,
+    stats::Reading,
+};
+
+/// The buffer of one period.
+#[derive(Debug)]
+pub(crate) struct Lane {
+    pub buffer: Buffer,
+    period: AtomicU64,
+    width: AtomicU8,
+}
+
+impl Lane {
+    /// Gives a sealed lane to another period.
+    pub fn assign(&self, period: Period) {
+        // Release: pairs with the Acquires in `Source::draw`, and follows the seal.
+        self.period.store(period.to_bits(), Release);
+    }
+
+    /// Call before offering IDs, whose slot then publishes the width.
+    pub fn set_width(&self, width: u8) {
+        self.width.store(width, Relaxed);
+    }
+}
+
+/// What a caller got, and how to print it.
+#[derive(Debug)]
+pub(crate) struct Drawn<T> {
+    pub ids: T,
+    pub date: Period,
+    pub width: u8,
+}
+
+/// A caller in the queue. One that asks for no IDs waits for the buffer to be filled.
+#[derive(Debug)]
+pub(crate) struct Waiter {
+    pub count: u64,
+    pub reply: oneshot::Sender<Result<Drawn<Batch>>>,
+    /// When the feeder first saw it, and the date at that moment.
+    pub since: Option<(Instant, Period)>,
+}
+
+#[derive(Debug, Default)]
+struct Inbox {
+    waiters: Vec<Waiter>,
+    /// The answer to everyone, once the source is shut.
+    shut: Option<Error>,
+    /// Why leasing has stopped, if it will not resume by itself.
+    stopped: Option<Error>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Source {
+    /// The present period's lane and the next one's, in either order. Without periods, the first.
+    pub lanes: [Lane; 2],
+    pub dial: Dial,
+    /// Only for a sequence that prints dates.
+    clock: Option<Arc<Clock>>,
+    reset: Unit,
+    /// Changes whenever cursors must drop their blocks. Relaxed: it publishes nothing.
+    pub epoch: AtomicU64,
+    pub bell: Bell,
+    /// Set by a caller who found the buffer dry and did not wait.
+    pub missed: AtomicBool,
+    /// Set once the buffer has been filled, and on each use of a partition.
+    pub opened: AtomicBool,
+    pub touched: AtomicBool,
+    pub family: Arc<Family>,
+    pub partition: Option<Arc<str>>,
+    pub reading: Mutex<Reading>,
+    inbox: Mutex<Inbox>,
+    #[cfg(feature = "test-util")]
+    pub direct: Option<Arc<crate::testing::InMemory>>,
+}
+
+impl Source {
+    pub fn new(family: Arc<Family>, partition: Option<Arc<str>>, clock: &Arc<Clock>) -> Source {
+        let known = family.known();
+        let rules = known.rules();
+        let lane = |period| Lane {
+            buffer: Buffer::new(rules.definition().stride),
+            period: AtomicU64::new(period),
+            width: AtomicU8::new(0),
+        };
+        Source {
+            lanes: [lane(Period::NONE.to_bits()), lane(u64::MAX)],
+            dial: Dial::default(),
+            clock: (rules.printed() != Unit::Never).then(|| clock.clone()),
+            reset: rules.reset(),
+            epoch: AtomicU64::new(0),
+            bell: Bell::default(),
+            missed: AtomicBool::new(false),
+            opened: AtomicBool::new(false),
+            touched: AtomicBool::new(false),
+            family,
+            partition,
+            reading: Mutex::default(),
+            inbox: Mutex::default(),
+            #[cfg(feature = "test-util")]
+            direct: None,
+        }
+    }
+
+    /// The only buffer of a sequence without dates.
+    #[inline]
+    pub fn buffer(&self) -> &Buffer {
+        &self.lanes[0].buffer
+    }
+
+    /// Runs `take` on the buffer of the present period.
+    #[inline]
+    pub fn draw<T>(&self, take: impl FnOnce(&Buffer) -> Option<T>) -> Option<Drawn<T>> {
+        let date = match &self.clock {
+            Some(clock) => self.dial.date(clock.now()?, || self.bell.ring())?,
+            None => Period::NONE,
+        };
+        let period = date.within(self.reset).to_bits();
+        // Acquire: pairs with the Release in `Lane::assign`. Looking again afterwards shows that
+        // the lane was not given to a later period in between.
+        let serves = |lane: &&Lane| lane.period.load(Acquire) == period;
+        let lane = self.lanes.iter().find(serves)?;
+        let ids = take(&lane.buffer)?;
+        let width = lane.width.load(Relaxed);
+        serves(&lane).then_some(Drawn { ids, date, width })
+    }
+
+    /// Takes `count` IDs of one period: all of them, or none.
+    #[inline]
+    pub async fn take(&self, count: u64) -> Result<Drawn<Batch>> {
+        let buffered =
+            |buffer: &Buffer| buffer.take_many(|_| count, || self.bell.ring()).map(Batch::of);
+        match count {
+            0 => self
+                .refusal()
+                .map_or(Ok(Drawn { ids: Batch::default(), date: Period::NONE, width: 0 }), Err),
+            1..=MAX_BATCH => match self.draw(buffered) {
+                Some(drawn) => Ok(drawn),
+                None => self.wait(count).await,
+            },
+            _ => {
+                Err(Error::Invalid(format!("a batch of {count} is above the limit of {MAX_BATCH}")))
+            }
+        }
+    }
+
+    /// Waits for one ID.
+    pub async fn wait_for_one(&self) -> Result<Drawn<i64>> {
+        let Drawn { mut ids, date, width } = self.wait(1).await?;
+        Ok(Drawn { ids: ids.next().ok_or(Error::Dry)?, date, width })
+    }
+
+    /// Joins the queue. The feeder keeps the deadline, so the caller needs no runtime.
+    pub async fn wait(&self, count: u64) -> Result<Drawn<Batch>> {
+        self.enqueue(count).await.unwrap_or(Err(Error::Closed))
+    }
+
+    #[cold]
+    fn enqueue(&self, count: u64) -> oneshot::Receiver<Result<Drawn<Batch>>> {
+        let (reply, answer) = oneshot::channel();
+        let mut inbox = self.inbox.lock();
+        let outcome = inbox.shut.clone().map(Err);
+        #[cfg(feature = "test-util")]
+        let outcome = outcome.or_else(|| Some(self.direct.as_ref()?.take(self, count)));
+        match outcome {
+            Some(outcome) => drop(reply.send(outcome)),
+            None => {
+                inbox.waiters.push(Waiter { count, reply, since: None });
+                drop(inbox);
+                self.bell.ring();
+            }
+        }
+        answer
+    }
+
+    /// The answer to a caller who found the buffer dry, and will not wait.
+    #[cold]
+    pub fn miss(&self) -> Result<Drawn<i64>> {
+        #[cfg(feature = "test-util")]
+        if self.direct.is_some() {
+            return pollster::block_on(self.wait_for_one());
+        }
+        if self.family.is_strict {
+            return Err(Error::Invalid("a strict sequence buffers nothing; use next".to_owned()));
+        }
+        self.missed.store(true, Relaxed);
+        self.bell.ring();
+        let inbox = self.inbox.lock();
+        Err(inbox.shut.as_ref().or(inbox.stopped.as_ref()).cloned().unwrap_or(Error::Dry))
+    }
+
+    /// Whether a call would be answered now: from the buffer, or, where nothing is buffered on
+    /// purpose, by a store that answered last time.
+    pub fn is_ready(&self) -> bool {
+        let is_buffered = self.draw(|buffer| (buffer.len() > 0).then_some(())).is_some();
+        is_buffered || (self.refusal().is_none() && self.reading.lock().is_ready)
+    }
+
+    /// Why the source is shut, if it is.
+    pub fn refusal(&self) -> Option<Error> {
+        self.inbox.lock().shut.clone()
+    }
+
+    /// Refuses all later callers with `error`, and tells the feeder to finish.
+    pub fn shut(&self, error: &Error) {
+        self.inbox.lock().shut.get_or_insert_with(|| error.clone());
+        self.epoch.fetch_add(1, Relaxed);
+        self.bell.ring();
+    }
+
+    pub fn set_stopped(&self, error: Option<Error>) {
+        self.inbox.lock().stopped = error;
+    }
+
+    /// Moves new waiters to `queue`, and returns why the source is shut, if it is.
+    pub fn collect(&self, queue: &mut Vec<Waiter>) -> Option<Error> {
+        let mut inbox = self.inbox.lock();
+        queue.append(&mut inbox.waiters);
+        inbox.shut.clone()
+    }
+}
