@@ -1,0 +1,43 @@
+//! The command line.
+
+use clap::{ArgAction, Parser, Subcommand};
+use tracing::Level;
+
+use crate::{failure::EXIT_CODES, sequences, store::StoreArgs};
+
+const EXAMPLES: &str = "\
+Examples:
+  idlease next orders --create -n 5
+  idlease create invoice --format 'OP2_{yyyyMM}_{seq:7}' --timezone Asia/Shanghai
+  idlease --store redis://127.0.0.1 --ledger sqlite:ledger.db next orders --create";
+
+/// Unique IDs and business numbers, and never the same one twice.
+#[derive(Parser)]
+#[command(name = "idlease", version, max_term_width = 100)]
+#[command(after_help = format!("{EXAMPLES}\n\n{EXIT_CODES}"))]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    #[command(flatten)]
+    pub store: StoreArgs,
+
+    /// Log to stderr what happens; twice for more
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    verbose: u8,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    #[command(flatten)]
+    Sequences(sequences::Command),
+
+    /// Print a script that completes this command in a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Cli {
+    pub fn log_level(&self) -> Level {
+        [Level::ERROR, Level::INFO, Level::DEBUG][usize::from(self.verbose).min(2)]
+    }
+}

@@ -1,0 +1,42 @@
+//! Errors, and the exit code of each.
+
+use std::{io, process::ExitCode};
+
+use idlease_client::Error;
+
+pub const EXIT_CODES: &str = "\
+Exit codes:
+  0  success                 4  exists, or differs    7  store unavailable; try again
+  1  any other failure       5  exhausted             8  login, grant or ledger is wrong
+  2  bad input               6  needs a floor         9  stored data is unreadable
+  3  no such sequence";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Client(#[from] Error),
+    #[error("cannot write the output: {0}")]
+    Output(#[from] io::Error),
+}
+
+impl Failure {
+    /// Prints the failure, and returns its exit code. A reader that has had enough is no failure.
+    pub fn report(self) -> ExitCode {
+        let code = match &self {
+            Failure::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                return ExitCode::SUCCESS;
+            }
+            Failure::Client(Error::Invalid(_)) => 2,
+            Failure::Client(Error::NotFound { .. }) => 3,
+            Failure::Client(Error::Conflict { .. }) => 4,
+            Failure::Client(Error::Exhausted { .. }) => 5,
+            Failure::Client(Error::NeedsFloor { .. }) => 6,
+            Failure::Client(Error::Unavailable { .. }) => 7,
+            Failure::Client(Error::Setup { .. }) => 8,
+            Failure::Client(Error::Unreadable(_)) => 9,
+            _ => 1,
+        };
+        let _ = io::Write::write_all(&mut io::stderr(), format!("idlease: {self}\n").as_bytes());
+        ExitCode::from(code)
+    }
+}

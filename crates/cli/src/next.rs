@@ -1,0 +1,70 @@
+//! `idlease next`.
+
+use std::io::Write;
+
+use clap::Args;
+use idlease_client::{Client, Error};
+
+use crate::{failure::Failure, sequences::DefinitionArgs};
+
+/// Numbers printed in one write: few enough to stay in the processor's cache.
+const CHUNK: u64 = 20_000;
+
+#[derive(Args)]
+pub struct Next {
+    #[command(flatten)]
+    definition: DefinitionArgs,
+
+    /// How many; all lie in one period
+    #[arg(short = 'n', long, default_value_t = 1, allow_negative_numbers = true, help_heading = None)]
+    count: u64,
+
+    /// The partition of a partitioned sequence
+    #[arg(long, help_heading = None)]
+    partition: Option<String>,
+
+    /// Create the sequence, with the options below, if the store can show that it is new
+    #[arg(long, help_heading = None)]
+    create: bool,
+
+    /// Print a JSON array of strings
+    #[arg(long, help_heading = None)]
+    json: bool,
+}
+
+impl Next {
+    pub async fn run(self, client: &Client, out: &mut impl Write) -> Result<(), Failure> {
+        let definition = self.definition.definition();
+        let name = definition.name.clone();
+        if self.create {
+            client.ensure(definition).await?;
+        } else if !definition.options().is_empty() {
+            let options = definition.options();
+            return Err(Error::Invalid(format!("the options{options} need --create")).into());
+        }
+        let mut numbers = client.numbers(&name).await?;
+        match &self.partition {
+            Some(partition) => numbers = numbers.partition(partition).await?,
+            None if numbers.definition().partitioned => {
+                return Err(Error::Invalid(format!("sequence \"{name}\" needs --partition")).into());
+            }
+            None => {}
+        }
+
+        let mut batch = numbers.take(self.count).await?;
+        if self.json {
+            let mut out = std::io::BufWriter::new(out);
+            let mut serializer = serde_json::Serializer::new(&mut out);
+            serde::Serializer::collect_seq(&mut serializer, batch.map(|number| number.to_string()))
+                .map_err(std::io::Error::from)?;
+            writeln!(out)?;
+            return Ok(out.flush()?);
+        }
+        let mut text = Vec::new();
+        while batch.write_to(&mut text, b"\n", CHUNK) > 0 {
+            out.write_all(&text)?;
+            text.clear();
+        }
+        Ok(())
+    }
+}
