@@ -27,7 +27,8 @@ impl Floor {
         Floor(Kind::Serial(serial))
     }
 
-    /// Reads the floor by a sequence's rules. A bare serial belongs to the period `current`.
+    /// Reads the floor by a sequence's rules. It cannot lie after the period `current`, to which
+    /// a bare serial belongs.
     pub(crate) fn resolve(&self, rules: &Rules, current: Period) -> Result<Vouched> {
         let unplaced = |serial| Vouched { partition: None, period: current, serial };
         let text = match &self.0 {
@@ -43,6 +44,11 @@ impl Floor {
             };
         }
         match rules.parse_loosely(text) {
+            // Such a number says nothing of the serials that `current` has used.
+            Ok(number) if number.period() > Some(current) => invalid!(
+                "the floor {number} lies after the period {current}, which the store's clock is \
+                 in; give that period's highest number, or wait for it to end"
+            ),
             Ok(number) => Ok(Vouched {
                 partition: number.partition().map(str::to_owned),
                 period: number.period().unwrap_or_default(),
@@ -90,7 +96,7 @@ impl Vouched {
     /// The highest serial in use in `period`. The highest number of all lies in the last period
     /// that was used, so later ones have none.
     pub fn serial_in(&self, period: Period) -> Option<i64> {
-        self.serial.filter(|_| period <= self.period)
+        self.serial.filter(|_| period == self.period)
     }
 }
 

@@ -1,6 +1,6 @@
 //! A business number.
 
-use std::{fmt, sync::Arc};
+use std::{cell::Cell, fmt, ops::Range, sync::Arc};
 
 use crate::{
     Period, Segment, Unit,
@@ -35,7 +35,7 @@ impl Number {
         self.partition.as_deref()
     }
 
-    /// Appends the number's UTF-8 text to `out`, allocating only if `out` is full.
+    /// Appends the number's UTF-8 text to `out`, allocating only if `out` has less than 32 bytes to spare beyond it.
     #[inline]
     pub fn write_to(&self, out: &mut Vec<u8>) {
         let partition = self.partition().unwrap_or_default();
@@ -43,41 +43,29 @@ impl Number {
     }
 
     /// Appends this number with each of `serials` in turn, each followed by `separator`.
+    ///
+    /// Within a thousand, only the last three digits change. So one thousand is printed, and then
+    /// copied for the next, where only the few digits that differ are set.
     #[doc(hidden)]
     pub fn write_run(mut self, out: &mut Vec<u8>, separator: &[u8], mut serials: Segment) {
-        // Within a thousand, only the last three digits change. So one such block is printed, and
-        // then copied for each later one, where only the digits before those three are set.
-        const BLOCK: i64 = 1000;
+        const THOUSAND: i64 = 1000;
+        let mut line = |out: &mut Vec<u8>, serial| {
+            self.serial = serial;
+            self.write_to(out);
+            separator.iter().for_each(|&byte| out.push(byte));
+        };
+        // Where the last thousand begins in `out`, and the length of its lines, if it was whole.
         let mut model: Option<(usize, usize)> = None;
         while serials.size() > 0 {
-            let is_whole = serials.stride() == 1
-                && serials.start() % BLOCK == 0
-                && serials.start() > 0
-                && serials.size() >= BLOCK as u64;
-            let count = if serials.stride() == 1 { BLOCK - serials.start() % BLOCK } else { BLOCK };
+            let is_dense = serials.stride() == 1;
+            let count = if is_dense { THOUSAND - serials.start() % THOUSAND } else { THOUSAND };
             let (block, start) = (serials.split_front(count as u64), out.len());
-            self.serial = block.start();
-            self.write_to(out);
-            let length = out.len() - start + separator.len();
+            let is_whole = is_dense && block.size() == THOUSAND as u64 && block.start() > 0;
+            line(out, block.start());
+            let length = out.len() - start;
             match model.filter(|&(_, same)| is_whole && same == length) {
-                Some((from, _)) => {
-                    let changed = (0..length - separator.len())
-                        .filter(|at| out[from + at] != out[start + at]);
-                    let changed: Vec<_> = changed.map(|at| (at, out[start + at])).collect();
-                    out.truncate(start);
-                    out.extend_from_within(from..start);
-                    for (at, digit) in changed {
-                        out[start + at..].iter_mut().step_by(length).for_each(|byte| *byte = digit);
-                    }
-                }
-                None => {
-                    out.truncate(start);
-                    for serial in block {
-                        self.serial = serial;
-                        self.write_to(out);
-                        out.extend_from_slice(separator);
-                    }
-                }
+                Some((from, _)) => copy_thousand(out, from..start, length),
+                None => block.skip(1).for_each(|serial| line(out, serial)),
             }
             model = is_whole.then_some((start, length));
         }
@@ -88,22 +76,40 @@ impl Number {
     /// # Errors
     /// [`Error::Invalid`] if it is not all digits, or does not fit.
     pub fn as_i64(&self) -> Result<i64> {
-        let text = self.to_string();
-        let digits = text.bytes().all(|byte| byte.is_ascii_digit());
-        let value = text.parse().ok().filter(|_| digits);
-        value.ok_or_else(|| Error::Invalid(format!("the number {text} is not a 64-bit integer")))
+        let digit = |value: i64, &byte: &u8| {
+            value.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
+        };
+        let value = self.with_text(|text| text.iter().try_fold(0, digit));
+        value.ok_or_else(|| Error::Invalid(format!("the number {self} is not a 64-bit integer")))
     }
 
-    fn text(&self) -> Vec<u8> {
-        let mut text = Vec::with_capacity(64);
+    /// Prints into a buffer that the thread keeps, so as not to allocate.
+    fn with_text<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
+        thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+        let mut text = SCRATCH.try_with(Cell::take).unwrap_or_default();
+        text.clear();
         self.write_to(&mut text);
-        text
+        let result = read(&text);
+        let _ = SCRATCH.try_with(|scratch| scratch.set(text));
+        result
+    }
+}
+
+/// Completes a thousand whose first line ends `out`, from the whole thousand `model` before it.
+fn copy_thousand(out: &mut Vec<u8>, model: Range<usize>, length: usize) {
+    let Range { start: old, end: new } = model;
+    out.extend_from_within(old + length..new);
+    for at in 0..length {
+        let digit = out[new + at];
+        if digit != out[old + at] {
+            out[new..].chunks_exact_mut(length).for_each(|line| line[at] = digit);
+        }
     }
 }
 
 impl fmt::Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(str::from_utf8(&self.text()).map_err(|_| fmt::Error)?)
+        self.with_text(|text| f.pad(str::from_utf8(text).map_err(|_| fmt::Error)?))
     }
 }
 
@@ -116,7 +122,8 @@ impl fmt::Debug for Number {
 /// Numbers are equal if they print alike and belong to the same partition.
 impl PartialEq for Number {
     fn eq(&self, other: &Number) -> bool {
-        self.partition == other.partition && self.text() == other.text()
+        self.partition == other.partition
+            && self.with_text(|text| other.with_text(|same| text == same))
     }
 }
 
@@ -124,6 +131,6 @@ impl Eq for Number {}
 
 impl std::hash::Hash for Number {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        (self.partition(), self.text()).hash(state);
+        self.with_text(|text| (self.partition(), text).hash(state));
     }
 }

@@ -30,6 +30,7 @@ impl Unit {
     }
 
     /// How many two-digit fields name a period of this unit; the year has two.
+    #[inline]
     fn fields(self) -> usize {
         if self == Unit::Never { 0 } else { self as usize + 1 }
     }
@@ -77,6 +78,11 @@ impl Period {
     #[inline]
     pub(crate) fn fields(self) -> [u8; 8] {
         self.0.to_be_bytes()
+    }
+
+    #[inline]
+    pub(crate) fn field(self, index: u8) -> u8 {
+        (self.0.rotate_left(8 * u32::from(index) + 8)) as u8
     }
 
     /// The period of a coarser `unit` in which this one lies.

@@ -34,18 +34,14 @@ impl Numbers {
 
     /// The next number.
     #[inline]
-    pub async fn next(&self) -> Result<Number> {
-        match self.buffered() {
-            Some(drawn) => Ok(self.number(drawn)),
-            None => Ok(self.number(self.source.wait_for_one().await?)),
-        }
+    pub fn next(&self) -> impl Future<Output = Result<Number>> + Send + Unpin {
+        self.source.next(|| Some(self.number(self.buffered()?)), |drawn| self.number(drawn))
     }
 
     /// [`Numbers::next`] for plain threads. It needs no runtime.
     #[inline]
     pub fn next_blocking(&self) -> Result<Number> {
-        let wait = || pollster::block_on(self.source.wait_for_one());
-        Ok(self.number(self.buffered().map_or_else(wait, Ok)?))
+        Ok(self.number(self.buffered().map_or_else(|| self.source.block_for_one(), Ok)?))
     }
 
     /// The next number, if one is buffered. It never waits.
@@ -56,17 +52,12 @@ impl Numbers {
 
     /// Exactly `count` numbers of one period, or an error and none of them.
     pub async fn take(&self, count: u64) -> Result<NumberBatch> {
-        let drawn = self.source.take(count).await?;
-        Ok(NumberBatch {
-            drawn,
-            known: self.known.clone(),
-            partition: self.source.partition.clone(),
-        })
+        Ok(self.batch(self.source.take(count).await?))
     }
 
     /// [`Numbers::take`] for plain threads.
     pub fn take_blocking(&self, count: u64) -> Result<NumberBatch> {
-        pollster::block_on(self.take(count))
+        Ok(self.batch(self.source.take_blocking(count)?))
     }
 
     /// The handle of one partition, with numbers buffered.
@@ -96,6 +87,10 @@ impl Numbers {
     fn buffered(&self) -> Option<Drawn<i64>> {
         let source = &*self.source;
         source.draw(|buffer| buffer.take(|| source.bell.ring()))
+    }
+
+    fn batch(&self, drawn: Drawn<Batch>) -> NumberBatch {
+        NumberBatch { drawn, known: self.known.clone(), partition: self.source.partition.clone() }
     }
 
     #[inline]

@@ -32,11 +32,8 @@ impl Sequence {
     /// `Unavailable`, with the store's cause, once the deadline has passed. `Exhausted`,
     /// `NeedsFloor`, `NotFound` and `Closed` come at once.
     #[inline]
-    pub async fn next(&self) -> Result<i64> {
-        match self.buffered() {
-            Some(id) => Ok(id),
-            None => Ok(self.source.wait_for_one().await?.ids),
-        }
+    pub fn next(&self) -> impl Future<Output = Result<i64>> + Send + Unpin {
+        self.source.next(|| self.buffered(), |drawn| drawn.ids)
     }
 
     /// [`Sequence::next`] for plain threads. It needs no runtime.
@@ -64,8 +61,9 @@ impl Sequence {
     }
 
     /// [`Sequence::take`] for plain threads.
+    #[inline]
     pub fn take_blocking(&self, count: u64) -> Result<Batch> {
-        pollster::block_on(self.take(count))
+        Ok(self.source.take_blocking(count)?.ids)
     }
 
     /// A private supply for one thread or task, which shares no write with any other.
@@ -96,6 +94,6 @@ impl Sequence {
     #[cold]
     #[inline(never)]
     fn block(&self) -> Result<i64> {
-        Ok(pollster::block_on(self.source.wait_for_one())?.ids)
+        Ok(self.source.block_for_one()?.ids)
     }
 }

@@ -3,6 +3,7 @@
 //! Callers take from a buffer without a lock. Only one that finds it dry joins the queue.
 
 use std::{
+    future::poll_fn,
     sync::{
         Arc,
         atomic::{
@@ -10,10 +11,12 @@ use std::{
             Ordering::{Acquire, Relaxed, Release},
         },
     },
+    task::{Context, Poll, ready},
     time::Instant,
 };
 
 use futures_channel::oneshot;
+use futures_util::FutureExt;
 use idlease_broker::{Error, Period, Result, Unit};
 use parking_lot::Mutex;
 
@@ -44,12 +47,14 @@ impl Lane {
 }
 
 /// What a caller got, and how to print it.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Drawn<T> {
     pub ids: T,
     pub date: Period,
     pub width: u8,
 }
+
+type Answer = oneshot::Receiver<Result<Drawn<Batch>>>;
 
 /// A caller in the queue. One that asks for no IDs waits for the buffer to be filled.
 #[derive(Debug)]
@@ -144,29 +149,73 @@ impl Source {
         serves(&lane).then_some(Drawn { ids, date, width })
     }
 
+    /// Takes one ID from the buffer or, failing that, from the queue.
+    ///
+    /// It is not an `async fn`, whose state would be written to memory on every call: an atomic
+    /// add waits for all earlier writes.
+    #[inline]
+    pub fn next<T>(
+        &self,
+        mut buffered: impl FnMut() -> Option<T> + Unpin,
+        served: impl Fn(Drawn<i64>) -> T + Unpin,
+    ) -> impl Future<Output = Result<T>> + Unpin {
+        let mut answer = None;
+        poll_fn(move |context| {
+            if answer.is_none()
+                && let Some(taken) = buffered()
+            {
+                return Poll::Ready(Ok(taken));
+            }
+            self.poll_one(&mut answer, context).map_ok(&served)
+        })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn poll_one(
+        &self,
+        answer: &mut Option<Answer>,
+        context: &mut Context<'_>,
+    ) -> Poll<Result<Drawn<i64>>> {
+        let outcome = ready!(answer.get_or_insert_with(|| self.enqueue(1)).poll_unpin(context));
+        let Drawn { mut ids, date, width } = outcome.unwrap_or(Err(Error::Closed))?;
+        Poll::Ready(Ok(Drawn { ids: ids.next().ok_or(Error::Dry)?, date, width }))
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub fn block_for_one(&self) -> Result<Drawn<i64>> {
+        pollster::block_on(self.next(|| None, |drawn| drawn))
+    }
+
     /// Takes `count` IDs of one period: all of them, or none.
     #[inline]
     pub async fn take(&self, count: u64) -> Result<Drawn<Batch>> {
-        let buffered =
-            |buffer: &Buffer| buffer.take_many(|_| count, || self.bell.ring()).map(Batch::of);
+        match self.take_buffered(count) {
+            Some(drawn) => Ok(drawn),
+            None => self.wait_for(count).await,
+        }
+    }
+
+    #[inline]
+    pub fn take_blocking(&self, count: u64) -> Result<Drawn<Batch>> {
+        self.take_buffered(count).map_or_else(|| pollster::block_on(self.wait_for(count)), Ok)
+    }
+
+    #[inline]
+    fn take_buffered(&self, count: u64) -> Option<Drawn<Batch>> {
+        let size = |_| if count <= MAX_BATCH { count } else { 0 };
+        self.draw(|buffer| buffer.take_many(size, || self.bell.ring()).map(Batch::of))
+    }
+
+    async fn wait_for(&self, count: u64) -> Result<Drawn<Batch>> {
         match count {
-            0 => self
-                .refusal()
-                .map_or(Ok(Drawn { ids: Batch::default(), date: Period::NONE, width: 0 }), Err),
-            1..=MAX_BATCH => match self.draw(buffered) {
-                Some(drawn) => Ok(drawn),
-                None => self.wait(count).await,
-            },
+            0 => self.refusal().map_or_else(|| Ok(Drawn::default()), Err),
+            1..=MAX_BATCH => self.wait(count).await,
             _ => {
                 Err(Error::Invalid(format!("a batch of {count} is above the limit of {MAX_BATCH}")))
             }
         }
-    }
-
-    /// Waits for one ID.
-    pub async fn wait_for_one(&self) -> Result<Drawn<i64>> {
-        let Drawn { mut ids, date, width } = self.wait(1).await?;
-        Ok(Drawn { ids: ids.next().ok_or(Error::Dry)?, date, width })
     }
 
     /// Joins the queue. The feeder keeps the deadline, so the caller needs no runtime.
@@ -175,7 +224,7 @@ impl Source {
     }
 
     #[cold]
-    fn enqueue(&self, count: u64) -> oneshot::Receiver<Result<Drawn<Batch>>> {
+    fn enqueue(&self, count: u64) -> Answer {
         let (reply, answer) = oneshot::channel();
         let mut inbox = self.inbox.lock();
         let outcome = inbox.shut.clone().map(Err);
@@ -197,7 +246,7 @@ impl Source {
     pub fn miss(&self) -> Result<Drawn<i64>> {
         #[cfg(feature = "test-util")]
         if self.direct.is_some() {
-            return pollster::block_on(self.wait_for_one());
+            return self.block_for_one();
         }
         if self.family.is_strict {
             return Err(Error::Invalid("a strict sequence buffers nothing; use next".to_owned()));

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::Broker;
-use crate::{Result, store::CounterId};
+use crate::{Result, record::State, store::CounterId};
 
 /// A column of the fault table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -78,7 +78,9 @@ impl Broker {
             Some(_) if self.ledger.is_some() => {
                 let mut faults = redis([Resumes; 4]);
                 faults.push(("ledger restored from an old backup", RecoverFirst));
-                (Deployment::RedisWithLedger, faults, None)
+                let advice = "run `idlease list` with this ledger: some sequences have not been used \
+                              with it yet, and a flush would lose them";
+                (Deployment::RedisWithLedger, faults, self.has_unmoved().await?.then_some(advice))
             }
             Some(server) if server.append_only && !server.replaceable => (
                 Deployment::RedisWithAof,
@@ -96,6 +98,18 @@ impl Broker {
         let (store, ledger) =
             (self.store().url().to_owned(), self.ledger().map(|l| l.url().to_owned()));
         Ok(Diagnosis { store, ledger, deployment, faults, advice })
+    }
+
+    /// Whether Redis holds a sequence that no ledger knows of.
+    async fn has_unmoved(&self) -> Result<bool> {
+        self.ledger_identity().await?;
+        for name in self.store().names().await? {
+            let record = self.store().read(&CounterId::of(&name)).await?.record;
+            if record.is_some_and(|r| r.state == State::Live && r.ledger.is_none()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 

@@ -38,7 +38,8 @@ impl Broker {
 
         let mut created = false;
         if is_lost && self.view(&id, None).await?.is_none() {
-            target(&Rules::new(definition)?, Period::NONE, partition, floor)?;
+            let rules = Rules::new(definition)?;
+            target(&rules, rules.period(self.pulse().await?.now), partition, floor)?;
             created = self.create(definition, Warrant::Lost).await?.is_none();
         }
         self.raise(name, partition, floor).await?;
@@ -60,8 +61,7 @@ impl Broker {
         };
         let periods = std::iter::successors(Some(view.current_period()), next)
             .take_while(|&period| period <= doubted.max(view.current_period()))
-            .take(MOST_PERIODS)
-            .chain(Some(floor.period).filter(|&period| period > view.current_period()));
+            .take(MOST_PERIODS);
         for period in periods {
             let id = CounterId {
                 partition: floor.partition.as_deref().map(Into::into),
@@ -143,9 +143,9 @@ impl Broker {
         remedy += &format!(" the highest {highest} in use, and run `{recover}`. ");
         remedy += &match (hook_failure, view.server.is_some()) {
             (Some(failure), _) => format!("The floor hook's answer was of no use: {failure}"),
-            (None, true) => {
-                "To recover automatically, add a ledger (--ledger URL) or a floor hook".into()
-            }
+            (None, true) => "To recover automatically next time, add a floor hook or a ledger \
+                (--ledger URL). Recover first: a ledger that is added now knows none of these IDs"
+                .into(),
             (None, false) => "To recover automatically, add a floor hook".into(),
         };
         Error::NeedsFloor { counter: view.id.to_string(), cause, last_known, remedy }

@@ -36,6 +36,8 @@ const DATE_FIELDS: [(&str, Unit, &[u8]); 7] = [
 #[derive(Debug, Default)]
 struct Fixed {
     text: Vec<u8>,
+    /// The beginning of `text`, padded.
+    block: [u8; render::BLOCK],
     /// Where in `text` each pair of digits goes, and which byte of the period it prints.
     pairs: Vec<(usize, u8)>,
 }
@@ -64,14 +66,13 @@ impl Format {
     /// Checks a pattern. Each distinct format is kept for the life of the process, so that a
     /// `Number` can point to it without touching a reference count.
     pub fn get(pattern: &str, reset: Option<Unit>) -> Result<&'static Format> {
-        static KNOWN: Mutex<BTreeMap<(&str, Unit), &Format>> = Mutex::new(BTreeMap::new());
-        let format = Format::compile(pattern, reset)?;
+        static KNOWN: Mutex<BTreeMap<(&str, Option<Unit>), &Format>> = Mutex::new(BTreeMap::new());
         let mut known = KNOWN.lock();
-        if let Some(&same) = known.get(&(pattern, format.reset)) {
+        if let Some(&same) = known.get(&(pattern, reset)) {
             return Ok(same);
         }
-        let format: &'static Format = Box::leak(Box::new(format));
-        known.insert((&format.pattern, format.reset), format);
+        let format: &'static Format = Box::leak(Box::new(Format::compile(pattern, reset)?));
+        known.insert((&format.pattern, reset), format);
         Ok(format)
     }
 
@@ -91,6 +92,11 @@ impl Format {
             reset: Unit::Never,
         };
         format.scan(pattern)?;
+        for part in &mut format.parts {
+            if let Part::Fixed(Fixed { text, block, .. }) = part {
+                block.iter_mut().zip(text).for_each(|(to, from)| *to = *from);
+            }
+        }
         if format.serial_field.is_empty() {
             invalid!("the format {pattern:?} has no {{seq}}, so its numbers would repeat");
         }

@@ -1,6 +1,6 @@
 //! Printing a number.
 
-use super::{Format, Part};
+use super::{Fixed, Format, Part};
 use crate::Period;
 
 /// `00` to `99`, indexed by a whole byte so that no look-up needs a bounds check.
@@ -14,29 +14,54 @@ const PAIRS: [[u8; 2]; 256] = {
     pairs
 };
 
+/// Text is copied in blocks of this size and then cut to length. A copy of a known size is a few
+/// instructions, where any other is a call.
+pub(super) const BLOCK: usize = 32;
+
 impl Format {
     /// Appends a number to `out`, with the serial padded to `width`.
     #[inline]
     pub fn render(&self, out: &mut Vec<u8>, partition: &str, date: Period, serial: u64, width: u8) {
         for part in &self.parts {
             match part {
-                Part::Fixed(fixed) => {
-                    let start = out.len();
-                    out.extend_from_slice(&fixed.text);
-                    let (text, fields) = (&mut out[start..], date.fields());
-                    for &(at, byte) in &fixed.pairs {
-                        let field = fields[usize::from(byte) % fields.len()];
-                        text[at..at + 2].copy_from_slice(&PAIRS[usize::from(field)]);
-                    }
-                }
-                Part::Serial => {
-                    let mut digits = itoa::Buffer::new();
-                    let digits = digits.format(serial).as_bytes();
-                    out.resize(out.len() + usize::from(width).saturating_sub(digits.len()), b'0');
-                    out.extend_from_slice(digits);
-                }
+                Part::Fixed(fixed) => fixed.render(out, date),
+                Part::Serial => render_serial(out, serial, width),
                 Part::Partition => out.extend_from_slice(partition.as_bytes()),
             }
         }
+    }
+}
+
+impl Fixed {
+    #[inline]
+    fn render(&self, out: &mut Vec<u8>, date: Period) {
+        let start = out.len();
+        if self.text.len() <= BLOCK {
+            out.extend_from_slice(&self.block);
+            out.truncate(start + self.text.len());
+        } else {
+            out.extend_from_slice(&self.text);
+        }
+        let text = &mut out[start..];
+        for &(at, byte) in &self.pairs {
+            text[at..at + 2].copy_from_slice(&PAIRS[usize::from(date.field(byte))]);
+        }
+    }
+}
+
+#[inline]
+fn render_serial(out: &mut Vec<u8>, mut serial: u64, width: u8) {
+    let digits = serial.checked_ilog10().map_or(1, |log| log as usize + 1);
+    let start = out.len();
+    out.extend_from_slice(&[b'0'; BLOCK]);
+    out.truncate(start + digits.max(width.into()));
+    let mut rest = &mut out[start..];
+    while let ([before @ .., tens, ones], 10..) = (&mut *rest, serial) {
+        [*tens, *ones] = PAIRS[(serial % 100) as usize];
+        let length = before.len();
+        (rest, serial) = (&mut rest[..length], serial / 100);
+    }
+    if let Some(ones) = rest.last_mut() {
+        *ones += serial as u8;
     }
 }

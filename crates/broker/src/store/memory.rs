@@ -46,7 +46,12 @@ impl Contents {
     }
 
     fn registered(&self, counter: &CounterId) -> bool {
-        counter.partition.is_none() || self.registries.contains(&*counter.sequence)
+        counter.partition.is_none() || self.has_registry(&counter.sequence)
+    }
+
+    /// A SQL store needs none.
+    fn has_registry(&self, sequence: &str) -> bool {
+        self.server.is_none() || self.registries.contains(sequence)
     }
 
     fn cell(&self, counter: &CounterId) -> Cell {
@@ -125,7 +130,7 @@ impl Store for MemoryStore {
             .take_while(|(counter, _)| *counter.sequence == *sequence)
             .filter(|(_, cell)| cell.guard.is_some())
             .map(|(counter, cell)| (counter.clone(), cell.clone()));
-        let whole = !partitioned || contents.registries.contains(sequence);
+        let whole = !partitioned || contents.has_registry(sequence);
         Ok(Scan { cells: cells.collect(), whole })
     }
 

@@ -81,6 +81,7 @@ impl Feeder {
             {
                 (stock.check.is_due, stock.check.not_before) = (true, None);
                 stock.lease.not_before = None;
+                stock.lease_is_stale = stock.lease.is_running;
             }
             let parts = || (self.engine.clone(), stock.counter.clone());
             if stock.check.start(now) {
@@ -175,6 +176,7 @@ impl Feeder {
             stock.lease.finish(sent, lease.is_none().then(|| backoff(0)));
             stock.top_up.is_due |= lease.as_ref().is_some_and(|lease| lease.is_low);
             stock.has_leased = true;
+            stock.check.is_due |= std::mem::take(&mut stock.lease_is_stale);
             if stock.failure.take().is_some() {
                 self.source.set_stopped(None);
             }

@@ -73,11 +73,7 @@ impl Queue {
     /// Answers those who only wait for the buffer to be filled.
     pub fn release_openers(&mut self) {
         for waiter in self.waiters.extract_if(.., |waiter| waiter.count == 0) {
-            let _ = waiter.reply.send(Ok(Drawn {
-                ids: Batch::default(),
-                date: Period::NONE,
-                width: 0,
-            }));
+            let _ = waiter.reply.send(Ok(Drawn::default()));
         }
     }
 

@@ -62,6 +62,8 @@ pub(super) struct Stock {
     /// Why the last lease failed.
     pub failure: Option<Error>,
     pub has_leased: bool,
+    /// Whether the store changed while the lease in flight was, so that a check may have missed it.
+    pub lease_is_stale: bool,
 }
 
 impl Stock {
@@ -78,6 +80,7 @@ impl Stock {
             top_up: Chore::default(),
             failure: None,
             has_leased: false,
+            lease_is_stale: false,
         }
     }
 
