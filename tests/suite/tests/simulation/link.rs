@@ -1,0 +1,240 @@
+//! The network between one client and a store, and the means to take a guard away.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use futures_util::FutureExt;
+use idlease_broker::{
+    Broker, Error, Floor, Result,
+    store::{
+        Change, CounterId, LeaseRequest, Leased, MemoryStore, Pulse, Scan, Snapshot, Store, Token,
+        Write,
+    },
+};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+
+use crate::world::{NAME, Node, Setup, World};
+
+const TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A guard that the store pretends to keep.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Removed {
+    Lineage,
+    MissingCounter,
+    Ceiling,
+    GuardRevision,
+    RecordRevision,
+    OwnLastSegment,
+    DiskWait,
+    Reports,
+    Registry,
+    Claim,
+}
+
+pub struct Link {
+    world: Arc<World>,
+    node: Mutex<Arc<Node>>,
+    is_ledger: bool,
+    /// Recovery by floor needs running clients to get through within its wait, so without a ledger
+    /// one failure is followed by a calm.
+    calm_until: Mutex<Instant>,
+}
+
+/// A broker with the floor hook that its setup needs, and its link to the store.
+pub fn broker(world: &Arc<World>, with_ledger: bool) -> (Broker, Arc<Link>) {
+    let link = |node, is_ledger| {
+        Arc::new(Link {
+            world: world.clone(),
+            node: Mutex::new(node),
+            is_ledger,
+            calm_until: Mutex::new(Instant::now()),
+        })
+    };
+    let store = link(world.primary(), false);
+    let ledger = (world.setup == Setup::Ledger && with_ledger)
+        .then(|| link(world.ledger.clone(), true) as _);
+    let mut broker = Broker::with_stores(store.clone(), ledger);
+    let world = world.clone();
+    broker.set_floor_hook(
+        NAME.to_owned(),
+        Arc::new(move |request| {
+            let highest = world.highest(|id| {
+                id.partition.as_deref() == request.partition.as_deref()
+                    && id.period == request.period.unwrap_or_default()
+            });
+            Box::pin(async move {
+                sleep(Duration::from_millis(fastrand::u64(..1500))).await;
+                Ok(highest.map(Floor::serial).into())
+            })
+        }),
+    );
+    (broker, store)
+}
+
+impl Link {
+    /// Follows a failover. With a ledger, a client may also stay on, or go back to, an old primary.
+    pub fn find_primary(&self) {
+        let is_astray =
+            self.world.setup == Setup::Ledger && !self.world.is_healed() && fastrand::bool();
+        *self.node.lock() = if is_astray { self.world.any_primary() } else { self.world.primary() };
+    }
+
+    fn lacks(&self, guard: Removed) -> bool {
+        self.world.removed == Some(guard) && !self.is_ledger
+    }
+
+    /// Delivers a request once, twice, late or never, and loses some replies.
+    async fn call<T>(
+        &self,
+        request: impl Fn(&Node) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let (world, node) = (self.world.clone(), self.node.lock().clone());
+        let lacks_lineage = self.lacks(Removed::Lineage);
+        let deliver = move || {
+            let mut contents = node.store.contents();
+            contents.now = world.now() + node.skew;
+            if let Some(server) = contents.server.as_mut().filter(|_| lacks_lineage) {
+                server.lineage.replication = "always the same".to_owned();
+            }
+            drop(contents);
+            request(&node)
+        };
+        let later = |deliver: Box<dyn Fn() + Send>| {
+            tokio::spawn(
+                sleep(Duration::from_millis(fastrand::u64(..6000))).map(move |()| deliver()),
+            );
+        };
+        let is_calm = self.world.is_healed() || Instant::now() < *self.calm_until.lock();
+        let (delay, luck) = (Duration::from_millis(fastrand::u64(1..30)), fastrand::u8(..48));
+        if luck < 3 && !is_calm {
+            if self.world.setup != Setup::Sql && !self.is_ledger {
+                *self.calm_until.lock() = Instant::now() + 5 * TIMEOUT;
+            }
+            match luck {
+                0 => {}
+                1 => drop(deliver()),
+                _ => later(Box::new(move || drop(deliver()))),
+            }
+            sleep(TIMEOUT).await;
+            return Err(Error::Unavailable {
+                store: "model".to_owned(),
+                cause: "timed out".to_owned(),
+            });
+        }
+        let reply = deliver();
+        if luck < 12 && !self.world.is_healed() {
+            later(Box::new(move || drop(deliver())));
+        }
+        sleep(delay).await;
+        reply
+    }
+}
+
+fn ready<T>(call: impl Future<Output = T>) -> T {
+    call.now_or_never().expect("the model never waits")
+}
+
+fn stored_revision(store: &MemoryStore) -> Option<Token> {
+    store.contents().records.get(NAME).map(|record| record.revision)
+}
+
+#[async_trait]
+impl Store for Link {
+    fn url(&self) -> &str {
+        "model"
+    }
+
+    async fn read(&self, counter: &CounterId) -> Result<Snapshot> {
+        let (counter, lacks_registry) = (counter.clone(), self.lacks(Removed::Registry));
+        self.call(move |node| {
+            if lacks_registry {
+                node.store.contents().registries.insert(NAME.to_owned());
+            }
+            ready(node.store.read(&counter))
+        })
+        .await
+    }
+
+    async fn lease(&self, request: &LeaseRequest) -> Result<Option<Leased>> {
+        let (request, removed) = (request.clone(), self.world.removed);
+        self.call(move |node| {
+            let mut request = request.clone();
+            let mut contents = node.store.contents();
+            match (removed, contents.cells.get_mut(&request.counter)) {
+                (Some(Removed::OwnLastSegment), _) => request.last = i64::MIN,
+                (Some(Removed::MissingCounter), Some(cell)) if cell.value.is_none() => {
+                    (cell.value, request.last) = (Some(0), i64::MIN);
+                }
+                (Some(Removed::Ceiling), Some(cell)) => {
+                    cell.guard.iter_mut().for_each(|g| g.ceiling = request.limit)
+                }
+                _ => {}
+            }
+            drop(contents);
+            ready(node.store.lease(&request))
+        })
+        .await
+    }
+
+    async fn write(&self, write: &Write) -> Result<bool> {
+        let (write, removed) = (write.clone(), self.world.removed.filter(|_| !self.is_ledger));
+        self.call(move |node| {
+            let mut write = write.clone();
+            match (removed, stored_revision(&node.store)) {
+                (Some(Removed::RecordRevision), Some(revision)) => write.revision = revision,
+                (Some(Removed::Claim), None) => {
+                    node.store.contents().claims.insert(NAME.to_owned(), write.revision);
+                }
+                (Some(Removed::GuardRevision), _) => {
+                    for each in &mut write.counters {
+                        let stored = ready(node.store.read(&each.counter))?.cell.guard;
+                        if let Change::Put { revision, .. } = &mut each.change {
+                            *revision = stored.map_or(0, |guard| guard.revision);
+                        }
+                    }
+                }
+                _ => {}
+            }
+            ready(node.store.write(&write))
+        })
+        .await
+    }
+
+    async fn claim(&self, _: &str) -> Result<Option<Token>> {
+        self.call(|node| ready(node.store.claim(NAME))).await
+    }
+
+    async fn scan(&self, _: &str, partitioned: bool) -> Result<Scan> {
+        self.call(move |node| ready(node.store.scan(NAME, partitioned))).await
+    }
+
+    async fn names(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    async fn pulse(&self) -> Result<Pulse> {
+        self.call(|node| ready(node.store.pulse())).await
+    }
+
+    async fn announce(&self) -> Result<()> {
+        self.call(|node| ready(node.store.announce())).await
+    }
+
+    async fn sync(&self, _: &str) -> Result<()> {
+        if self.lacks(Removed::DiskWait) {
+            return Ok(());
+        }
+        sleep(Duration::from_millis(fastrand::u64(..300))).await;
+        self.call(|node| {
+            node.disk.lock().clone_from(&node.store.contents());
+            Ok(())
+        })
+        .await
+    }
+
+    async fn identity(&self) -> Result<Token> {
+        self.call(|node| ready(node.store.identity())).await
+    }
+}
