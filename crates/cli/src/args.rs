@@ -32,12 +32,17 @@ pub enum Command {
     #[command(flatten)]
     Sequences(sequences::Command),
 
+    /// Serve IDs over HTTP, with metrics and a status page
+    Serve(crate::serve::Serve),
+
     /// Print a script that completes this command in a shell
     Completions { shell: clap_complete::Shell },
 }
 
 impl Cli {
     pub fn log_level(&self) -> Level {
-        [Level::ERROR, Level::INFO, Level::DEBUG][usize::from(self.verbose).min(2)]
+        let quiet =
+            if matches!(self.command, Command::Serve(_)) { Level::WARN } else { Level::ERROR };
+        [quiet, Level::INFO, Level::DEBUG][usize::from(self.verbose).min(2)]
     }
 }

@@ -15,6 +15,8 @@ Exit codes:
 pub enum Failure {
     #[error(transparent)]
     Client(#[from] Error),
+    #[error("cannot {0}: {1}")]
+    System(String, io::Error),
     #[error("cannot write the output: {0}")]
     Output(#[from] io::Error),
 }

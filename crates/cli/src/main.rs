@@ -5,6 +5,7 @@ mod failure;
 mod next;
 mod report;
 mod sequences;
+mod serve;
 mod store;
 
 use std::{io, process::ExitCode};
@@ -31,6 +32,7 @@ async fn run(cli: Cli) -> Result<(), Failure> {
             client.close().await;
             outcome
         }
+        Command::Serve(serve) => serve.run(&cli.store, out),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "idlease", &mut script);

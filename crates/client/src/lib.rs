@@ -20,6 +20,7 @@
 //! | --- | --- |
 //! | `sqlite`, `postgres`, `mysql` | that database, as a store or as a ledger |
 //! | `tls` | `rediss://` URLs, and TLS for PostgreSQL and MySQL |
+//! | `prometheus` | `prometheus::listen()`, which starts a scrape endpoint |
 //! | `test-util` | `Client::in_memory()` |
 
 mod batch;
@@ -35,6 +36,8 @@ mod feeder;
 mod manage;
 mod metrics;
 mod numbers;
+#[cfg(feature = "prometheus")]
+pub mod prometheus;
 mod registry;
 mod sequence;
 mod slot;
@@ -54,6 +57,7 @@ pub use idlease_broker::{
     Alteration, Cause, Definition, Deployment, Diagnosis, Error, Floor, FloorRequest, Number,
     Outcome, Period, Result, Segment, Status, Unit, jiff,
 };
+pub use metrics::LEASE_BUCKETS;
 pub use numbers::{NumberBatch, Numbers};
 pub use registry::MAX_OPEN_PARTITIONS;
 pub use sequence::Sequence;

@@ -1,15 +1,28 @@
 //! Publishes [`Stats`] through the `metrics` facade, once a second.
 //!
 //! No handle is kept: one that was made before the recorder was installed would stay a no-op for
-//! good. Partitions and periods are never labels.
+//! good. Counters are set to their totals, so a late recorder learns all that came before it.
+//! Partitions and periods are never labels.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use metrics::{
     SharedString, counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram,
 };
+use parking_lot::Mutex;
 
 use crate::stats::{Reading, Totals};
+
+pub(crate) const LEASE_DURATION: &str = "idlease_lease_duration_seconds";
+
+/// Bucket bounds for `idlease_lease_duration_seconds`, for a recorder of your own: from a Redis on
+/// the same host up to a lease that waits for a recovery.
+pub const LEASE_BUCKETS: &[f64] = &[
+    0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0,
+];
+
+/// Each sequence's totals over all clients of the process, which share one recorder.
+static SUMS: Mutex<BTreeMap<Arc<str>, Totals>> = Mutex::new(BTreeMap::new());
 
 pub(crate) fn describe() {
     describe_counter!("idlease_ids_issued_total", "IDs handed to callers and cursors.");
@@ -35,34 +48,44 @@ pub(crate) fn describe() {
     describe_gauge!("idlease_used_ratio", "The share of the range or period that is used.");
     describe_gauge!("idlease_period_remaining_seconds", "How long the present period still lasts.");
     describe_gauge!("idlease_needs_floor", "1 while leasing has stopped until a floor arrives.");
-    describe_histogram!("idlease_lease_duration_seconds", "How long leases take, failed ones too.");
+    describe_histogram!(LEASE_DURATION, "How long leases take, failed ones too.");
 }
 
 pub(crate) fn record_lease(took: Duration) {
-    histogram!("idlease_lease_duration_seconds").record(took);
+    histogram!(LEASE_DURATION).record(took);
 }
 
 /// Publishes one sequence: its levels, and what has happened since `before`.
 pub(crate) fn publish(sequence: &Arc<str>, before: &Totals, totals: &Totals, now: &Reading) {
     let name = || SharedString::from(sequence.clone());
-    let add = |metric: &'static str, before: u64, total: u64, is_rare: bool| {
-        if total > 0 || !is_rare {
-            counter!(metric, "sequence" => name()).increment(total - before);
-        }
-    };
-    add("idlease_ids_issued_total", before.issued, totals.issued, false);
-    add("idlease_waits_total", before.waits, totals.waits, false);
-    add("idlease_ids_given_back_total", before.given_back, totals.given_back, true);
-    add("idlease_ids_skipped_total", before.skipped, totals.skipped, true);
-    add("idlease_rollbacks_total", before.rollbacks, totals.rollbacks, true);
-    for (outcome, count) in increases(&before.leases, &totals.leases) {
+    let mut sums = SUMS.lock();
+    let sum = sums.entry(sequence.clone()).or_default();
+    // Zeros are published too: `increase()` cannot see the first event of a series that begins at 1.
+    for (metric, sum, increase) in [
+        ("idlease_ids_issued_total", &mut sum.issued, totals.issued - before.issued),
+        ("idlease_waits_total", &mut sum.waits, totals.waits - before.waits),
+        (
+            "idlease_ids_given_back_total",
+            &mut sum.given_back,
+            totals.given_back - before.given_back,
+        ),
+        ("idlease_ids_skipped_total", &mut sum.skipped, totals.skipped - before.skipped),
+        ("idlease_rollbacks_total", &mut sum.rollbacks, totals.rollbacks - before.rollbacks),
+    ] {
+        *sum = sum.saturating_add(increase);
+        counter!(metric, "sequence" => name()).absolute(*sum);
+    }
+    add_increases(&mut sum.leases, &before.leases, &totals.leases);
+    for &(outcome, count) in &sum.leases {
         counter!("idlease_leases_total", "sequence" => name(), "outcome" => outcome)
-            .increment(count);
+            .absolute(count);
     }
-    for (cause, count) in increases(&before.recoveries, &totals.recoveries) {
+    add_increases(&mut sum.recoveries, &before.recoveries, &totals.recoveries);
+    for &(cause, count) in &sum.recoveries {
         counter!("idlease_recoveries_total", "sequence" => name(), "cause" => cause.code())
-            .increment(count);
+            .absolute(count);
     }
+    drop(sums);
 
     for (metric, level) in [
         ("idlease_buffered_ids", Some(now.buffered as f64)),
@@ -79,8 +102,17 @@ pub(crate) fn publish(sequence: &Arc<str>, before: &Totals, totals: &Totals, now
     }
 }
 
-/// Keys are only ever appended, so the two lists line up.
-fn increases<K: Copy>(before: &[(K, u64)], totals: &[(K, u64)]) -> impl Iterator<Item = (K, u64)> {
+/// Keys are only ever appended, so `before` and `totals` line up.
+fn add_increases<K: Copy + PartialEq>(
+    sums: &mut Vec<(K, u64)>,
+    before: &[(K, u64)],
+    totals: &[(K, u64)],
+) {
     let before = before.iter().map(|&(_, count)| count).chain(std::iter::repeat(0));
-    totals.iter().zip(before).map(|(&(key, total), before)| (key, total - before))
+    for (&(key, total), before) in totals.iter().zip(before) {
+        match sums.iter_mut().find(|(each, _)| *each == key) {
+            Some((_, sum)) => *sum += total - before,
+            None => sums.push((key, total - before)),
+        }
+    }
 }

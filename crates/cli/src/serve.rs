@@ -1,0 +1,121 @@
+//! `idlease serve`.
+
+use std::{
+    env::{self, VarError},
+    fs,
+    io::{self, Write},
+    net::SocketAddr,
+    path::PathBuf,
+    time::Duration,
+};
+
+use clap::{Args, value_parser};
+use idlease_client::{Error, prometheus};
+use idlease_server::{Options, Tokens};
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    runtime::Runtime,
+};
+
+use crate::{failure::Failure, store::StoreArgs};
+
+/// File descriptors that are wanted beside those of the connections.
+const SPARE_FILES: u64 = 256;
+
+#[derive(Args)]
+#[command(after_help = "IDLEASE_TOKEN sets one token that may do everything.")]
+pub struct Serve {
+    /// The address; beyond loopback it needs tokens or --allow-anonymous
+    #[arg(long, value_name = "IP:PORT", env = "IDLEASE_LISTEN", default_value = "127.0.0.1:8080")]
+    listen: SocketAddr,
+
+    /// A file with lines of TOKEN read|take|admin SEQUENCE..., where a name may end in *
+    #[arg(long, value_name = "FILE", env = "IDLEASE_TOKENS")]
+    tokens: Option<PathBuf>,
+
+    /// Let callers without a token read and take, as Leaf's clients need, but change nothing
+    #[arg(long)]
+    allow_anonymous: bool,
+
+    /// The most open connections
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    #[arg(default_value_t = Options::default().max_connections as u32)]
+    max_connections: u32,
+
+    /// How long a peer may stay idle, take over its headers or body, or leave a reply unread
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u64).range(1..=86_400))]
+    #[arg(default_value_t = Options::default().peer_timeout.as_secs())]
+    peer_timeout: u64,
+}
+
+impl Serve {
+    pub fn run(self, store: &StoreArgs, out: &mut impl Write) -> Result<(), Failure> {
+        let options = self.options()?;
+        let files = u64::from(self.max_connections) + SPARE_FILES;
+        if let Ok(limit) = rlimit::increase_nofile_limit(files)
+            && limit < files
+        {
+            tracing::warn!(
+                "only {limit} files may be open, which is too few for --max-connections"
+            );
+        }
+        Runtime::new().map_err(failed("start the server's threads"))?.block_on(async {
+            let client = store.builder()?.connect().await?;
+            let stop = stop_signal().map_err(failed("watch for signals"))?;
+            let listener = self.bind().map_err(failed(format!("listen on {}", self.listen)))?;
+            writeln!(out, "serving {} at http://{}", client.store_url(), listener.local_addr()?)?;
+            Ok(idlease_server::serve(listener, client, options, stop).await?)
+        })
+    }
+
+    fn options(&self) -> Result<Options, Failure> {
+        let mut options = Options::default();
+        if let Some(path) = &self.tokens {
+            let text =
+                fs::read_to_string(path).map_err(failed(format!("read {}", path.display())))?;
+            options.tokens = Tokens::parse(&text)?;
+        }
+        let added = match env::var("IDLEASE_TOKEN") {
+            Ok(token) => options.tokens.add_admin(&token),
+            Err(VarError::NotPresent) => Ok(()),
+            Err(VarError::NotUnicode(_)) => Err(Error::Invalid("it is not text".to_owned())),
+        };
+        added.map_err(|error| Error::Invalid(format!("IDLEASE_TOKEN: {error}")))?;
+        options.allow_anonymous = self.allow_anonymous;
+        options.max_connections = self.max_connections as usize;
+        options.peer_timeout = Duration::from_secs(self.peer_timeout);
+        options.check(self.listen)?;
+        options.metrics = Some(prometheus::install()?);
+        Ok(options)
+    }
+
+    /// With a backlog that lets all callers connect at once.
+    fn bind(&self) -> io::Result<TcpListener> {
+        let socket = if self.listen.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(self.listen)?;
+        socket.listen(self.max_connections.clamp(128, 65_535))
+    }
+}
+
+fn failed(action: impl Into<String>) -> impl FnOnce(io::Error) -> Failure {
+    |error| Failure::System(action.into(), error)
+}
+
+#[cfg(unix)]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

@@ -1,0 +1,9 @@
+//! `idlease serve` and `idlease import`, through the built binary.
+
+mod access;
+mod api;
+mod faults;
+mod http;
+mod limits;
+mod peers;
+mod server;

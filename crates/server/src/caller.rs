@@ -1,0 +1,101 @@
+//! Who is asking, and whether they may. No browser may do more than read, whatever token it has.
+
+use std::{borrow::Cow, sync::Arc};
+
+use axum::{
+    extract::FromRequestParts,
+    http::{HeaderMap, header::AUTHORIZATION, request::Parts},
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
+
+use crate::{
+    Options,
+    app::App,
+    browser,
+    problem::{Kind, Problem},
+    tokens::{Role, Scope},
+};
+
+/// The sender of a request. A handler takes one, and calls [`Caller::must`] before anything else.
+pub(crate) struct Caller {
+    rights: Rights,
+    is_browser: bool,
+}
+
+enum Rights {
+    Anonymous(Role),
+    Token(Arc<[Scope]>),
+}
+
+impl Caller {
+    /// Identifies the sender by `token`, or else by the `Authorization` header.
+    pub fn new(
+        options: &Options,
+        headers: &HeaderMap,
+        token: Option<&str>,
+    ) -> Result<Caller, Problem> {
+        let is_browser = browser::is_browser(headers);
+        if !options.tokens.is_empty() {
+            let token = token.map(|token| token.as_bytes().into()).or_else(|| presented(headers));
+            if let Some(token) = token {
+                let unknown = || Kind::Unauthorized.because("the token is not known");
+                let scopes = options.tokens.scopes(&token).ok_or_else(unknown)?;
+                return Ok(Caller { rights: Rights::Token(scopes), is_browser });
+            }
+            if !options.allow_anonymous {
+                return Err(Kind::Unauthorized.because("send a token: Authorization: Bearer TOKEN"));
+            }
+        }
+        if (is_browser || options.trusts_everyone()) && browser::may_be_rebound(headers) {
+            let advice = "without a token, address this server as localhost or by its IP address";
+            return Err(Kind::Forbidden.because(advice));
+        }
+        let role = if options.trusts_everyone() { Role::Admin } else { Role::Take };
+        Ok(Caller { rights: Rights::Anonymous(role), is_browser })
+    }
+
+    /// Whether the caller's rights include `role` on `name`. The empty name stands for all.
+    pub fn has(&self, role: Role, name: &str) -> bool {
+        match &self.rights {
+            Rights::Anonymous(granted) => *granted >= role,
+            Rights::Token(scopes) => scopes.iter().any(|scope| scope.covers(role, name)),
+        }
+    }
+
+    /// Refuses unless the caller may act in `role` on `name`, whether or not that exists.
+    pub fn must(&self, role: Role, name: &str) -> Result<(), Problem> {
+        if self.is_browser && role > Role::Read {
+            return Err(Kind::Forbidden.because("a browser may not take IDs or change anything"));
+        }
+        match (self.has(role, name), &self.rights) {
+            (true, _) => Ok(()),
+            (false, Rights::Anonymous(_)) => {
+                Err(Kind::Unauthorized.because("this needs a token with the role admin"))
+            }
+            (false, Rights::Token(_)) => {
+                let name = if name.is_empty() { "*" } else { name };
+                let role = format!("{role:?}").to_lowercase();
+                Err(Kind::Forbidden
+                    .because(format!("the token lacks the role {role} on {name:.128}")))
+            }
+        }
+    }
+}
+
+/// A bearer token, or the password of a browser's login box.
+fn presented(headers: &HeaderMap) -> Option<Cow<'_, [u8]>> {
+    let (scheme, value) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("basic") {
+        let login = BASE64_STANDARD.decode(value.trim()).ok()?;
+        return Some(login.splitn(2, |&byte| byte == b':').nth(1)?.to_vec().into());
+    }
+    scheme.eq_ignore_ascii_case("bearer").then(|| value.trim().as_bytes().into())
+}
+
+impl FromRequestParts<Arc<App>> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Caller, Problem> {
+        Caller::new(&app.options, &parts.headers, None)
+    }
+}

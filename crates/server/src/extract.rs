@@ -1,0 +1,75 @@
+//! Reading a request's path, query and body, with a [`Problem`] for whatever is wrong.
+
+use std::sync::Arc;
+
+use axum::{
+    extract::{FromRequest, FromRequestParts, Path, Request},
+    http::{Uri, request::Parts},
+};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use tokio::time::timeout;
+
+use crate::{
+    app::App,
+    problem::{Kind, Problem},
+};
+
+/// The largest body, in bytes.
+const MAX_BODY: usize = 16 * 1024;
+
+/// The `{name}` of the path.
+pub(crate) struct Name(pub String);
+
+impl<S: Send + Sync> FromRequestParts<S> for Name {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Name, Problem> {
+        let path = Path::from_request_parts(parts, state).await;
+        path.map(|Path(name)| Name(name))
+            .map_err(|error| Kind::Malformed.because(error.body_text()))
+    }
+}
+
+/// The query string.
+pub(crate) struct Query<T>(pub T);
+
+impl<T: DeserializeOwned> Query<T> {
+    pub fn of(uri: &Uri) -> Result<T, Problem> {
+        let query = axum::extract::Query::try_from_uri(uri);
+        query.map(|query| query.0).map_err(|error| Kind::Malformed.because(error.body_text()))
+    }
+}
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Query<T>, Problem> {
+        Query::of(&parts.uri).map(Query)
+    }
+}
+
+/// A JSON object, whatever its `Content-Type`. No body counts as `{}`.
+pub(crate) struct Body<T>(pub T);
+
+impl<T: DeserializeOwned> FromRequest<Arc<App>> for Body<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Body<T>, Problem> {
+        let patience = app.options.peer_timeout;
+        let body = timeout(patience, Limited::new(request.into_body(), MAX_BODY).collect()).await;
+        let body = body.map_err(|_| Kind::TooSlow.because(format!("no body in {patience:?}")))?;
+        let body = body.map_err(|error| match error.is::<LengthLimitError>() {
+            true => Kind::TooLarge.because(format!("the body is over {MAX_BODY} bytes long")),
+            false => Kind::Malformed.because(error.to_string()),
+        })?;
+        // By way of a map, since serde would also fill a struct from an array.
+        let object = match &body.to_bytes()[..] {
+            b"" => Ok(Map::new()),
+            json => serde_json::from_slice(json),
+        };
+        let value = object.and_then(|object| serde_json::from_value(Value::Object(object)));
+        value.map(Body).map_err(|error| Kind::Malformed.because(format!("the JSON body: {error}")))
+    }
+}

@@ -1,0 +1,118 @@
+//! `POST /v1/sequences/{name}/next`.
+
+use std::sync::Arc;
+
+use axum::{
+    extract::State,
+    http::{HeaderMap, Method, Request},
+    response::Response,
+};
+use hyper::body::{Body as _, Incoming};
+use idlease_client::Error;
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::{
+    Documented,
+    print::{Ids, Style},
+    schema::InPath,
+};
+use crate::{
+    app::App,
+    caller::Caller,
+    extract::{Body, Name, Query},
+    problem::Problem,
+    tokens::Role,
+};
+
+/// The most IDs in one reply.
+pub(super) const MAX_COUNT: u64 = 100_000;
+
+pub(super) fn routes() -> Documented {
+    Documented::new().routes(routes!(next))
+}
+
+/// What to take. Where the query and the body both have a field, the query's counts.
+#[derive(Default, Deserialize, IntoParams, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Wanted {
+    /// How many; 1 by default. All lie in one period.
+    #[param(minimum = 1, maximum = 100_000)]
+    #[schema(minimum = 1, maximum = 100_000)]
+    count: Option<u64>,
+    /// The partition of a partitioned sequence.
+    partition: Option<String>,
+}
+
+/// Take IDs or numbers
+///
+/// All of them, or none. `Accept: text/plain` gives one a line.
+#[utoipa::path(
+    post,
+    path = "/v1/sequences/{name}/next",
+    params(InPath, Wanted),
+    request_body = Option<Wanted>,
+    responses(
+        (status = OK, description = "The IDs, in rising order.", content(
+            (Ids = "application/json"),
+            (String = "text/plain"),
+        )),
+        Problem,
+    ),
+)]
+async fn next(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    Name(name): Name,
+    Query(query): Query<Wanted>,
+    headers: HeaderMap,
+    Body(body): Body<Wanted>,
+) -> Result<Response, Problem> {
+    body.count.map(|count| check_count(count, MAX_COUNT)).transpose()?;
+    let wanted =
+        Wanted { count: query.count.or(body.count), partition: query.partition.or(body.partition) };
+    take(&app, &caller, &name, wanted, &headers).await
+}
+
+/// The name in a request for this route that has no body, and nothing to decode in its path.
+pub(super) fn plain_name(request: &Request<Incoming>) -> Option<&str> {
+    let name = request.uri().path().strip_prefix("/v1/sequences/")?.strip_suffix("/next")?;
+    let is_plain = !name.bytes().any(|byte| matches!(byte, b'/' | b'%'));
+    (is_plain && request.method() == Method::POST && request.body().is_end_stream()).then_some(name)
+}
+
+pub(super) async fn direct(
+    app: &App,
+    name: &str,
+    request: &Request<Incoming>,
+) -> Result<Response, Problem> {
+    let (uri, headers) = (request.uri(), request.headers());
+    let caller = Caller::new(&app.options, headers, None)?;
+    let wanted = if uri.query().is_some() { Query::of(uri)? } else { Wanted::default() };
+    take(app, &caller, name, wanted, headers).await
+}
+
+async fn take(
+    app: &App,
+    caller: &Caller,
+    name: &str,
+    Wanted { count, partition }: Wanted,
+    headers: &HeaderMap,
+) -> Result<Response, Problem> {
+    caller.must(Role::Take, name)?;
+    let count = check_count(count.unwrap_or(1), MAX_COUNT)?;
+    let (refusal, partition) = (|error| app.refusal(name, error), partition.as_deref());
+    let numbers = app.numbers(name, partition).await.map_err(refusal)?;
+    let batch = numbers.take(count).await.map_err(refusal)?;
+    let literals = [numbers.definition().format.as_deref(), partition];
+    Ok(Style::accepted(headers).reply(batch, literals.into_iter().flatten()))
+}
+
+pub(super) fn check_count(count: u64, limit: u64) -> Result<u64, Error> {
+    if !(1..=limit).contains(&count) {
+        return Err(Error::Invalid(format!("the count is {count}; it must be from 1 to {limit}")));
+    }
+    Ok(count)
+}

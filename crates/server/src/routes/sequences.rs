@@ -1,0 +1,203 @@
+//! Managing sequences.
+
+use std::sync::Arc;
+
+use axum::{Json, extract::State, http::StatusCode};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::{
+    Documented,
+    schema::{Definition, InPath, Status},
+};
+use crate::{
+    app::App,
+    caller::Caller,
+    extract::{Body, Name, Query},
+    problem::Problem,
+    tokens::Role,
+};
+
+pub(super) fn routes() -> Documented {
+    Documented::new()
+        .routes(routes!(list, create))
+        .routes(routes!(show, delete))
+        .routes(routes!(recover))
+        .routes(routes!(parse))
+}
+
+#[derive(Serialize, ToSchema)]
+struct Sequences {
+    sequences: Vec<Definition>,
+}
+
+/// List the sequences that the caller may read
+#[utoipa::path(
+    get,
+    path = "/v1/sequences",
+    responses((status = OK, description = "Their definitions.", body = Sequences), Problem),
+)]
+async fn list(State(app): State<Arc<App>>, caller: Caller) -> Result<Json<Sequences>, Problem> {
+    let all = app.client.list().await?.into_iter();
+    let sequences = all.filter(|each| caller.has(Role::Read, &each.name)).map(Into::into).collect();
+    Ok(Json(Sequences { sequences }))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Creation {
+    /// Accept an identical sequence, and create one only where the store can show that it is new.
+    /// This is the form for a service's start-up.
+    ensure: Option<bool>,
+}
+
+/// Create a sequence
+///
+/// Without `ensure`, this is the caller's word that the sequence is new.
+#[utoipa::path(
+    post,
+    path = "/v1/sequences",
+    params(Creation),
+    request_body = Definition,
+    responses(
+        (status = CREATED, description = "It was created.", body = Status),
+        (status = OK, description = "With `ensure`: it exists now.", body = Status),
+        Problem,
+    ),
+)]
+async fn create(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    Query(Creation { ensure }): Query<Creation>,
+    Body(definition): Body<Definition>,
+) -> Result<(StatusCode, Json<Status>), Problem> {
+    let name = definition.name.clone();
+    caller.must(Role::Admin, &name)?;
+    let code = match ensure {
+        Some(true) => app.client.ensure(definition.try_into()?).await.map(|()| StatusCode::OK),
+        _ => app.client.create_new(definition.try_into()?).await.map(|()| StatusCode::CREATED),
+    };
+    Ok((code?, Json(app.client.show(&name, None).await?.into())))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Which {
+    /// One partition, in place of the fullest.
+    partition: Option<String>,
+}
+
+/// Show a sequence, and how full it is
+#[utoipa::path(
+    get,
+    path = "/v1/sequences/{name}",
+    params(InPath, Which),
+    responses((status = OK, description = "Its state.", body = Status), Problem),
+)]
+async fn show(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    Name(name): Name,
+    Query(Which { partition }): Query<Which>,
+) -> Result<Json<Status>, Problem> {
+    caller.must(Role::Read, &name)?;
+    Ok(Json(app.on(&name, app.client.show(&name, partition.as_deref())).await?.into()))
+}
+
+/// Delete a sequence
+///
+/// Its IDs do not return if it is created again.
+#[utoipa::path(
+    delete,
+    path = "/v1/sequences/{name}",
+    params(InPath),
+    responses((status = NO_CONTENT, description = "It is gone."), Problem),
+)]
+async fn delete(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    Name(name): Name,
+) -> Result<StatusCode, Problem> {
+    caller.must(Role::Admin, &name)?;
+    app.on(&name, app.client.delete(&name)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Floor {
+    /// The highest ID or printed number in use, or "0" if none is.
+    #[schema(example = "1000")]
+    above: String,
+    /// The partition that it is for; by default the one that it prints, or else all.
+    partition: Option<String>,
+}
+
+/// Resume a sequence that needs a floor
+///
+/// Waits a few seconds for running clients to report, then skips past the floor and all reports.
+/// It never lowers a counter.
+#[utoipa::path(
+    post,
+    path = "/v1/sequences/{name}/recover",
+    params(InPath),
+    request_body = Floor,
+    responses((status = OK, description = "Its state afterwards.", body = Status), Problem),
+)]
+async fn recover(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    Name(name): Name,
+    Body(Floor { above, partition }): Body<Floor>,
+) -> Result<Json<Status>, Problem> {
+    caller.must(Role::Admin, &name)?;
+    let (client, partition) = (&app.client, partition.as_deref());
+    client.recover(app.on(&name, client.definition(&name)).await?, partition, above).await?;
+    Ok(Json(client.show(&name, partition).await?.into()))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Printed {
+    /// A number of this sequence.
+    #[param(example = "12")]
+    number: String,
+}
+
+/// The fields of a number.
+#[derive(Serialize, ToSchema)]
+struct Number {
+    number: String,
+    /// The partition, if the format prints it.
+    partition: Option<String>,
+    /// The period, if the serial restarts.
+    period: Option<String>,
+    serial: String,
+}
+
+/// Read a number back into its partition, period and serial
+#[utoipa::path(
+    get,
+    path = "/v1/sequences/{name}/parse",
+    params(InPath, Printed),
+    responses((status = OK, description = "Its fields.", body = Number), Problem),
+)]
+async fn parse(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    Name(name): Name,
+    Query(Printed { number }): Query<Printed>,
+) -> Result<Json<Number>, Problem> {
+    caller.must(Role::Read, &name)?;
+    let number = app.on(&name, app.client.definition(&name)).await?.parse(&number)?;
+    Ok(Json(Number {
+        number: number.to_string(),
+        partition: number.partition().map(str::to_owned),
+        period: number.period().map(|period| period.to_string()),
+        serial: number.serial().to_string(),
+    }))
+}

@@ -1,0 +1,133 @@
+//! Tokens, and what each may do. Only their digests are kept, so none can reach a log.
+
+use std::sync::Arc;
+
+use idlease_broker::check_name;
+use idlease_client::{Error, Result};
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+/// What a token may do. Each role includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Role {
+    Read,
+    Take,
+    Admin,
+}
+
+/// A role on one name, or on all that begin with what stands before a final `*`.
+#[derive(Clone, Debug)]
+pub(crate) struct Scope {
+    role: Role,
+    pattern: String,
+}
+
+impl Scope {
+    pub fn covers(&self, role: Role, name: &str) -> bool {
+        let prefix = self.pattern.strip_suffix('*');
+        self.role >= role && prefix.map_or(name == self.pattern, |prefix| name.starts_with(prefix))
+    }
+}
+
+/// The tokens that a server accepts.
+#[derive(Default)]
+pub struct Tokens(Vec<([u8; 32], Arc<[Scope]>)>);
+
+impl Tokens {
+    /// Reads lines of `TOKEN ROLE SEQUENCE...`, where a role is `read`, `take` or `admin`, and a
+    /// sequence may end in `*`. Lines that begin with `#` are comments.
+    ///
+    /// # Errors
+    /// `Invalid`, with the line's number but none of its words, or if there is no token.
+    pub fn parse(text: &str) -> Result<Tokens> {
+        let mut tokens = Tokens::default();
+        for (index, line) in text.lines().enumerate() {
+            let words: Vec<_> = line.split_whitespace().collect();
+            if words.first().is_some_and(|word| !word.starts_with('#')) {
+                tokens.add_line(&words).map_err(|reason| {
+                    Error::Invalid(format!("line {} of the tokens: {reason}", index + 1))
+                })?;
+            }
+        }
+        if tokens.is_empty() {
+            return Err(Error::Invalid("the file of tokens holds none".to_owned()));
+        }
+        Ok(tokens)
+    }
+
+    /// Adds a token that may do everything.
+    ///
+    /// # Errors
+    /// `Invalid` if it is empty, or could not be sent in a header.
+    pub fn add_admin(&mut self, token: &str) -> Result<()> {
+        self.add_line(&[token, "admin", "*"]).map_err(|reason| Error::Invalid(reason.to_owned()))
+    }
+
+    fn add_line(&mut self, words: &[&str]) -> Result<(), &'static str> {
+        let [token, role, patterns @ ..] = words else {
+            return Err("write TOKEN ROLE SEQUENCE...");
+        };
+        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err("a token is one or more ASCII characters, without spaces");
+        }
+        let role = match *role {
+            "read" => Role::Read,
+            "take" => Role::Take,
+            "admin" => Role::Admin,
+            _ => return Err("the second word must be read, take or admin"),
+        };
+        let is_sound = |pattern: &&str| {
+            *pattern == "*" || check_name(pattern.strip_suffix('*').unwrap_or(pattern)).is_ok()
+        };
+        if patterns.is_empty() || !patterns.iter().all(is_sound) {
+            return Err("after the role come names of sequences, each of which may end in *");
+        }
+        let added = patterns.iter().map(|pattern| Scope { role, pattern: pattern.to_string() });
+        let digest = Sha256::digest(token).into();
+        match self.0.iter_mut().find(|(each, _)| *each == digest) {
+            Some((_, scopes)) => *scopes = scopes.iter().cloned().chain(added).collect(),
+            None => self.0.push((digest, added.collect())),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Compares digests, all of them and each in constant time, so timing tells nothing of a token.
+    pub(crate) fn scopes(&self, token: &[u8]) -> Option<Arc<[Scope]>> {
+        let digest = Sha256::digest(token);
+        let matching = self.0.iter().filter(|(each, _)| each.ct_eq(&digest[..]).into());
+        matching.fold(None, |_, (_, scopes)| Some(scopes.clone()))
+    }
+}
+
+impl std::fmt::Debug for Tokens {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|(_, scopes)| scopes)).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_of_one_token_add_up() {
+        let tokens = Tokens::parse("# shop\n\nt1 take orders shop:*\nt1 admin test\n").unwrap();
+        let may = |role, name| tokens.scopes(b"t1").unwrap().iter().any(|s| s.covers(role, name));
+        assert!(may(Role::Read, "orders") && may(Role::Take, "shop:a") && may(Role::Admin, "test"));
+        assert!(!may(Role::Admin, "orders") && !may(Role::Take, "orders2") && !may(Role::Read, ""));
+        assert!(tokens.scopes(b"t").is_none() && tokens.scopes(b"").is_none());
+    }
+
+    #[test]
+    fn a_bad_line_is_named_but_not_quoted() {
+        for line in ["hunter2", "take hunter2 *", "a take", "a take hunter2/", "hunter2é take *"] {
+            let error = Tokens::parse(&format!("ok take *\n{line}")).unwrap_err().to_string();
+            assert!(error.contains("line 2") && !error.contains("hunter2"), "{error}");
+        }
+        assert!(Tokens::parse("# nothing\n").is_err());
+    }
+}
