@@ -1,0 +1,163 @@
+//! Runs takers on threads and tasks.
+
+use std::{
+    panic::resume_unwind,
+    sync::{
+        Arc, Barrier, OnceLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::runtime::{self, Handle, Runtime};
+
+use crate::{
+    Outcome, Pace, Runs, Taker, interrupt, median,
+    pace::Part,
+    taker::{Check, Discard},
+};
+
+/// One trial, in one process.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    /// Threads, each with a runtime of its own, so that none lies idle.
+    pub threads: usize,
+    /// Tasks on each thread.
+    pub tasks: usize,
+    /// When calls are made.
+    pub pace: Pace,
+    /// For how long.
+    pub duration: Duration,
+    /// Whether to keep every ID, in [`Outcome::runs`].
+    pub check: bool,
+}
+
+impl Plan {
+    /// As fast as one task on each thread can.
+    pub fn flat(threads: usize, duration: Duration) -> Plan {
+        Plan { threads, tasks: 1, pace: Pace::Flat, duration, check: false }
+    }
+}
+
+/// A way to get IDs, ready for trials.
+pub struct Contender(Box<Trials>);
+
+type Trials = dyn Fn(&Plan) -> Result<Outcome> + Send + Sync;
+
+impl Contender {
+    /// Gives each task the taker that `taker` makes.
+    pub fn each<T: Taker>(taker: impl Fn() -> T + Send + Sync + 'static) -> Contender {
+        Contender::by_thread(move |_, tasks| Ok((0..tasks).map(|_| taker()).collect()))
+    }
+
+    /// Lets `takers` make the takers for all tasks of one thread, before the trial starts.
+    pub fn by_thread<T: Taker>(
+        takers: impl Fn(&Runtime, usize) -> Result<Vec<T>> + Send + Sync + 'static,
+    ) -> Contender {
+        Contender(Box::new(move |plan| Trial::new(plan).run(&takers)))
+    }
+
+    /// Runs one trial. Calls that fail are counted in its outcome.
+    pub fn run(&self, plan: &Plan) -> Result<Outcome> {
+        self.0(plan)
+    }
+
+    /// Runs one trial in which no call may fail, and returns its IDs a second.
+    pub fn rate(&self, plan: &Plan) -> Result<f64> {
+        let outcome = self.run(plan)?;
+        if let Some(failure) = &outcome.failure {
+            bail!("{} calls failed: {failure}", outcome.failed);
+        }
+        Ok(outcome.rate())
+    }
+}
+
+/// Measures all `entrants` in turn, once to warm up and then `rounds` times, and returns the
+/// median of each. Whatever else the machine is doing thus weighs on all of them alike.
+pub fn interleave<T>(
+    entrants: &[T],
+    rounds: u32,
+    mut measure: impl FnMut(&T) -> Result<f64>,
+) -> Result<Vec<f64>> {
+    let round = |_| entrants.iter().map(&mut measure).collect();
+    let rounds: Vec<Vec<f64>> = (0..=rounds).map(round).collect::<Result<_>>()?;
+    Ok((0..entrants.len()).map(|at| median(rounds[1..].iter().map(|round| round[at]))).collect())
+}
+
+struct Trial<'a> {
+    plan: &'a Plan,
+    ready: Barrier,
+    start: OnceLock<Instant>,
+    stop: Arc<AtomicBool>,
+    runs: Arc<Mutex<Runs>>,
+}
+
+impl Trial<'_> {
+    fn new(plan: &Plan) -> Trial<'_> {
+        let ready = Barrier::new(plan.threads + 1);
+        Trial { plan, ready, start: OnceLock::new(), stop: Arc::default(), runs: Arc::default() }
+    }
+
+    fn run<T: Taker>(
+        &self,
+        takers: &(impl Fn(&Runtime, usize) -> Result<Vec<T>> + Sync),
+    ) -> Result<Outcome> {
+        thread::scope(|scope| {
+            let spawn = |index| scope.spawn(move || self.thread(index, takers));
+            let threads: Vec<_> = (0..self.plan.threads).map(spawn).collect();
+            let end = self.begin() + self.plan.duration;
+            let slept = interrupt::sleep(end - Instant::now());
+            self.stop.store(true, Relaxed);
+
+            let mut all = Outcome::default();
+            for thread in threads {
+                all.merge(thread.join().unwrap_or_else(|panic| resume_unwind(panic))?);
+            }
+            slept.map(|()| Outcome { runs: std::mem::take(&mut self.runs.lock()), ..all })
+        })
+    }
+
+    fn begin(&self) -> Instant {
+        self.ready.wait();
+        *self.start.get_or_init(Instant::now)
+    }
+
+    fn thread<T: Taker>(
+        &self,
+        thread: usize,
+        takers: impl Fn(&Runtime, usize) -> Result<Vec<T>>,
+    ) -> Result<Outcome> {
+        let Plan { threads, tasks, pace, check, .. } = *self.plan;
+        let prepare = || {
+            let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+            anyhow::Ok((takers(&runtime, tasks)?, runtime))
+        };
+        // The others wait for this thread, even if it has failed.
+        let (prepared, start) = (prepare(), self.begin());
+        let (takers, runtime) = prepared?;
+
+        let background = takers.first().and_then(Taker::runtime);
+        let spawn = |(task, taker)| {
+            let (index, stop) = (task * threads + thread, self.stop.clone());
+            let part =
+                Part { pace, start, stop, index, tasks: tasks * threads, shares_thread: tasks > 1 };
+            match check {
+                true => runtime.spawn(part.run(taker, Check::new(self.runs.clone()))),
+                false => runtime.spawn(part.run(taker, Discard)),
+            }
+        };
+        let running: Vec<_> = takers.into_iter().enumerate().map(spawn).collect();
+        runtime.block_on(async {
+            let _entered = background.as_ref().map(Handle::enter);
+            let mut all = Outcome::default();
+            for task in running {
+                all.merge(task.await?);
+            }
+            Ok(all)
+        })
+    }
+}
