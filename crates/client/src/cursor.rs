@@ -1,6 +1,6 @@
 //! A private block of IDs.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::{future::poll_fn, sync::atomic::Ordering::Relaxed, task::Poll};
 
 use idlease_broker::Result;
 
@@ -26,7 +26,8 @@ const SHARE: u64 = 8;
 #[derive(Debug)]
 pub struct Cursor {
     next: i64,
-    left: u64,
+    /// One stride past the block's last ID.
+    end: i64,
     stride: i64,
     /// The source's epoch when the block was taken.
     epoch: u64,
@@ -38,17 +39,22 @@ pub struct Cursor {
 
 impl Cursor {
     pub(crate) fn new(sequence: Sequence) -> Cursor {
-        Cursor { next: 0, left: 0, stride: 1, epoch: 0, sequence, rest: Batch::default(), block: 1 }
+        Cursor { next: 0, end: 0, stride: 1, epoch: 0, sequence, rest: Batch::default(), block: 1 }
     }
 
     /// The next ID. It waits and fails as [`Sequence::next`] does.
     #[inline]
     #[allow(clippy::should_implement_trait)]
-    pub async fn next(&mut self) -> Result<i64> {
-        match self.buffered() {
-            Some(id) => Ok(id),
-            None => self.sequence.next().await,
-        }
+    pub fn next(&mut self) -> impl Future<Output = Result<i64>> + Send + Unpin {
+        let mut answer = None;
+        poll_fn(move |context| {
+            if answer.is_none()
+                && let Some(id) = self.buffered()
+            {
+                return Poll::Ready(Ok(id));
+            }
+            self.sequence.source.poll_one(&mut answer, context).map_ok(|drawn| drawn.ids)
+        })
     }
 
     /// [`Cursor::next`] for plain threads.
@@ -59,11 +65,11 @@ impl Cursor {
 
     #[inline]
     fn buffered(&mut self) -> Option<i64> {
-        if self.left == 0 || self.epoch != self.sequence.source.epoch.load(Relaxed) {
+        if self.next == self.end || self.epoch != self.sequence.source.epoch.load(Relaxed) {
             self.refill()?;
         }
         let id = self.next;
-        (self.next, self.left) = (id.wrapping_add(self.stride), self.left - 1);
+        self.next = id.wrapping_add(self.stride);
         Some(id)
     }
 
@@ -73,13 +79,14 @@ impl Cursor {
         let source = &*self.sequence.source;
         let epoch = source.epoch.load(Relaxed);
         if epoch != self.epoch || self.rest.size() == 0 {
-            (self.epoch, self.left, self.rest) = (epoch, 0, Batch::default());
+            (self.epoch, self.end, self.rest) = (epoch, self.next, Batch::default());
             let size = |buffered: u64| self.block.min(buffered.div_ceil(SHARE));
             self.rest = Batch::of(source.buffer().take_many(size, || source.bell.ring())?);
             self.block = (2 * self.block).min(LARGEST_BLOCK);
         }
         let block = self.rest.split_segment(u64::MAX);
-        (self.next, self.left, self.stride) = (block.start(), block.size(), block.stride());
+        (self.next, self.stride) = (block.start(), block.stride());
+        self.end = block.end().wrapping_add(self.stride);
         Some(())
     }
 }

@@ -133,7 +133,7 @@ impl Source {
     }
 
     /// Runs `take` on the buffer of the present period.
-    #[inline]
+    #[inline(always)]
     pub fn draw<T>(&self, take: impl FnOnce(&Buffer) -> Option<T>) -> Option<Drawn<T>> {
         let date = match &self.clock {
             Some(clock) => self.dial.date(clock.now()?, || self.bell.ring())?,
@@ -172,7 +172,7 @@ impl Source {
 
     #[cold]
     #[inline(never)]
-    fn poll_one(
+    pub fn poll_one(
         &self,
         answer: &mut Option<Answer>,
         context: &mut Context<'_>,

@@ -197,6 +197,7 @@ impl Feeder {
         }
         // A strict lease serves only calls that began before it was sent. One whose period has
         // ended meanwhile serves only calls that began before that end.
+        self.queue.release_openers();
         let mut ids = Batch::of([lease.segment]);
         self.taken += self.queue.serve(&mut ids, width(counter), |seen, then| match is_strict {
             true => (seen <= sent).then_some(lease.date),

@@ -1,0 +1,48 @@
+//! The command, as built.
+
+mod processes;
+mod usage;
+
+use std::process::{Command, Output};
+
+use tempfile::TempDir;
+
+/// The command with a data folder of its own, and perhaps a store.
+struct Idlease {
+    data: TempDir,
+    store: Option<String>,
+}
+
+impl Idlease {
+    fn new(store: impl Into<Option<String>>) -> Idlease {
+        Idlease { data: TempDir::new().unwrap(), store: store.into() }
+    }
+
+    /// The command for `line`, whose arguments hold no spaces.
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_idlease"));
+        command.env_clear().env("XDG_DATA_HOME", self.data.path()).env("HOME", self.data.path());
+        command.envs(self.store.iter().map(|url| ("IDLEASE_STORE", url))).args(line.split(' '));
+        command
+    }
+
+    #[track_caller]
+    fn ok(&self, line: &str) -> String {
+        let Output { status, stdout, stderr } = self.command(line).output().unwrap();
+        assert!(
+            status.success() && stderr.is_empty(),
+            "{line}: {}",
+            String::from_utf8_lossy(&stderr)
+        );
+        String::from_utf8(stdout).unwrap()
+    }
+
+    #[track_caller]
+    fn fails(&self, line: &str, code: i32, cause: &str) -> String {
+        let Output { status, stdout, stderr } = self.command(line).output().unwrap();
+        let message = String::from_utf8(stderr).unwrap();
+        assert_eq!((status.code(), stdout.len()), (Some(code), 0), "{line}: {message}");
+        assert!(message.contains(cause), "{line}: {message}");
+        message
+    }
+}

@@ -1,0 +1,156 @@
+//! What a store promises the broker.
+
+use idlease_broker::{
+    Counter, Definition, Period, Want,
+    store::{
+        Change, CounterId, CounterWrite, LeaseRequest, Leased, Registry, Snapshot, Value, Write,
+    },
+};
+
+use crate::Subject;
+
+/// A sequence whose counter stands at 10, and a write to it that changes nothing.
+async fn in_use(subject: &Subject, name: &str) -> (Snapshot, Write) {
+    let broker = subject.broker();
+    broker.create_new(&Definition::new(name)).await.unwrap();
+    let counter = Counter::new(&broker.open(name).await.unwrap(), None, Period::NONE);
+    broker.lease(&counter, Want::exactly(10)).await.unwrap();
+    let snapshot = subject.0.read(counter.id()).await.unwrap();
+    let write = Write {
+        sequence: name.to_owned(),
+        lineage: snapshot.server.as_ref().map(|server| server.lineage.replication.clone()),
+        revision: snapshot.record.as_ref().unwrap().revision,
+        record: None,
+        registry: Registry::Keep,
+        counters: Vec::new(),
+    };
+    (snapshot, write)
+}
+
+/// `write`, with a change that replaces the guard of revision `from` by one of revision `from + 1`.
+fn putting(
+    write: &Write,
+    snapshot: &Snapshot,
+    counter: CounterId,
+    from: i64,
+    value: Value,
+) -> Write {
+    let mut guard = snapshot.cell.guard.clone().unwrap();
+    (guard.revision, guard.ceiling) = (from + 1, 100);
+    let change = Change::Put { revision: from, guard, value };
+    Write { counters: vec![CounterWrite { counter, change }], ..write.clone() }
+}
+
+pub async fn leases_check_every_condition(subject: &Subject) {
+    let (store, counter) = (&subject.0, CounterId::of("lease"));
+    let (snapshot, write) = in_use(subject, "lease").await;
+    let guard = snapshot.cell.guard.clone().unwrap();
+    assert!(
+        store
+            .write(&putting(&write, &snapshot, counter.clone(), guard.revision, Value::Keep))
+            .await
+            .unwrap()
+    );
+    let (lineage, revision, token) = (write.lineage.clone(), write.revision, guard.token);
+    let good = LeaseRequest {
+        counter,
+        lineage,
+        revision,
+        token,
+        last: 10,
+        limit: 1000,
+        least: 5,
+        most: 50,
+    };
+
+    let valueless =
+        CounterId { period: Period::from_bits(0x1414 << 48 | 1), ..good.counter.clone() };
+    assert!(
+        store.write(&putting(&write, &snapshot, valueless.clone(), 0, Value::Keep)).await.unwrap()
+    );
+    let mut refused = vec![
+        LeaseRequest { revision: revision - 1, ..good.clone() },
+        LeaseRequest { token: token - 1, ..good.clone() },
+        LeaseRequest { last: 11, ..good.clone() },
+        LeaseRequest { limit: 14, ..good.clone() },
+        LeaseRequest { least: 91, most: 91, ..good.clone() },
+        LeaseRequest { counter: CounterId::of("unknown"), ..good.clone() },
+        LeaseRequest { counter: valueless, last: -1, ..good.clone() },
+    ];
+    refused.extend(
+        good.lineage
+            .as_ref()
+            .map(|_| LeaseRequest { lineage: Some("other".into()), ..good.clone() }),
+    );
+    for request in refused {
+        assert_eq!(store.lease(&request).await, Ok(None), "{request:?}");
+    }
+    let granted = |after, through| Ok(Some(Leased { after, through, ceiling: 100 }));
+    assert_eq!(store.lease(&good).await, granted(10, 60));
+    assert_eq!(store.lease(&LeaseRequest { limit: 70, ..good.clone() }).await, granted(60, 70));
+    assert_eq!(store.lease(&good).await, granted(70, 100));
+    assert_eq!(store.lease(&good).await, Ok(None));
+}
+
+pub async fn writes_check_every_condition(subject: &Subject) {
+    let (store, counter) = (&subject.0, CounterId::of("write"));
+    let (snapshot, write) = in_use(subject, "write").await;
+    let first = snapshot.cell.guard.as_ref().unwrap().revision;
+    let put = |from, value| putting(&write, &snapshot, counter.clone(), from, value);
+    let fresh = CounterId { period: Period::from_bits(0x1414 << 48 | 1), ..counter.clone() };
+    let valueless = putting(&write, &snapshot, fresh, 0, Value::AtLeast(5));
+
+    let mut refused = vec![
+        Write { revision: write.revision - 1, ..put(first, Value::Set(1)) },
+        put(first - 1, Value::Set(1)),
+        put(0, Value::Set(1)),
+        put(first, Value::Move { from: 11, to: 1 }),
+        Write {
+            counters: [put(first, Value::Set(1)).counters, valueless.counters].concat(),
+            ..write.clone()
+        },
+    ];
+    if write.lineage.is_some() {
+        let unregistered = CounterId { partition: Some("p".into()), ..counter.clone() };
+        refused.push(putting(&write, &snapshot, unregistered, 0, Value::Set(1)));
+        refused.push(Write { lineage: Some("other".into()), ..put(first, Value::Set(1)) });
+    }
+    for write in refused {
+        assert_eq!(store.write(&write).await, Ok(false), "{write:?}");
+        assert_eq!(store.read(&counter).await.unwrap().cell, snapshot.cell);
+    }
+
+    let big = i64::MAX - 1;
+    let steps = [
+        (Value::AtLeast(9), 10),
+        (Value::Move { from: 10, to: -1 }, -1),
+        (Value::AtLeast(big - 1), big - 1),
+        (Value::AtLeast(big), big),
+        (Value::AtLeast(big - 1), big),
+        (Value::Set(3), 3),
+    ];
+    for (revision, (value, expected)) in (first..).zip(steps) {
+        assert_eq!(store.write(&put(revision, value)).await, Ok(true));
+        assert_eq!(store.write(&put(revision, value)).await, Ok(false), "a repeat does nothing");
+        assert_eq!(store.read(&counter).await.unwrap().cell.value, Some(expected));
+    }
+}
+
+pub async fn a_record_is_created_once(subject: &Subject) {
+    let (store, (snapshot, write)) = (&subject.0, in_use(subject, "template").await);
+    assert_eq!(store.claim("template").await, Ok(None));
+    let revision = store.claim("once").await.unwrap().unwrap();
+    assert!(store.read(&CounterId::of("once")).await.unwrap().record.is_none());
+
+    let create =
+        Write { sequence: "once".into(), revision, record: snapshot.record.clone(), ..write };
+    assert_eq!(store.write(&create).await, Ok(true));
+    assert_eq!(store.write(&create).await, Ok(false));
+    assert_eq!(store.read(&CounterId::of("once")).await.unwrap().record, snapshot.record);
+    assert!(store.names().await.unwrap().contains(&"once".to_owned()));
+
+    let mark = store.pulse().await.unwrap().mark;
+    assert_eq!(store.pulse().await.unwrap().mark, mark);
+    store.announce().await.unwrap();
+    assert_ne!(store.pulse().await.unwrap().mark, mark);
+}
