@@ -78,6 +78,12 @@ impl Process {
         });
     }
 
+    pub(crate) fn kill_children(&self) {
+        for child in self.child.iter().map(Pid::from_child).flat_map(children_of) {
+            let _ = kill_process(child, Signal::KILL);
+        }
+    }
+
     /// Asks the process to exit by `signal`, so that it frees what lies outside its directory.
     pub(crate) fn stop(&mut self, signal: Signal) {
         self.thaw();

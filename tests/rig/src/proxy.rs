@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use crate::wait::{PATIENCE, wait_for};
 pub struct Proxy {
     relay: Arc<Relay>,
     acceptor: Mutex<Option<Acceptor>>,
-    upstream: u16,
+    upstream: Arc<AtomicU16>,
     port: Port,
 }
 
@@ -44,7 +44,8 @@ impl Proxy {
     /// Starts a proxy to the server on this loopback port.
     pub fn to(port: u16) -> Self {
         let (relay, acceptor) = Default::default();
-        let proxy = Self { relay, acceptor, upstream: port, port: Port::reserve() };
+        let upstream = Arc::new(AtomicU16::new(port));
+        let proxy = Self { relay, acceptor, upstream, port: Port::reserve() };
         proxy.refuse(false);
         proxy
     }
@@ -90,6 +91,12 @@ impl Proxy {
         self.change(|state| state.links.clear());
     }
 
+    /// Leads to another server from now on, as a moved address does, and cuts every connection.
+    pub fn redirect(&self, port: u16) {
+        self.upstream.store(port, Ordering::SeqCst);
+        self.cut();
+    }
+
     /// Stops or resumes listening. The present connections are left alone.
     pub fn refuse(&self, refuse: bool) {
         let mut acceptor = self.acceptor.lock();
@@ -127,7 +134,7 @@ impl Proxy {
     /// Sends `requests` straight to the server on a new connection, and returns its replies.
     pub fn replay(&self, requests: &[u8]) -> Vec<u8> {
         let exchange = || -> io::Result<Vec<u8>> {
-            let mut server = TcpStream::connect(loopback(self.upstream))?;
+            let mut server = TcpStream::connect(loopback(self.upstream.load(Ordering::SeqCst)))?;
             server.set_read_timeout(Some(PATIENCE))?;
             server.write_all(requests)?;
             server.shutdown(Shutdown::Write)?;
@@ -163,11 +170,13 @@ impl Acceptor {
         let bind = || TcpListener::bind(loopback(proxy.port())).ok();
         let listener = wait_for("the proxy's port is free", String::new, bind);
         let stopping = Arc::new(AtomicBool::new(false));
-        let (stop, relay, upstream) = (stopping.clone(), proxy.relay.clone(), proxy.upstream);
+        let (stop, relay, upstream) =
+            (stopping.clone(), proxy.relay.clone(), proxy.upstream.clone());
         let thread = thread::spawn(move || {
             // Acquire: pairs with the Release in `stop`.
             for client in listener.incoming().take_while(|_| !stop.load(Ordering::Acquire)) {
-                let _ = client.and_then(|client| relay.carry(client, upstream));
+                let _ =
+                    client.and_then(|client| relay.carry(client, upstream.load(Ordering::SeqCst)));
             }
         });
         Self { stopping, thread }

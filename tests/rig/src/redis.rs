@@ -32,6 +32,11 @@ impl Redis {
         Self::with(&[])
     }
 
+    /// Starts a server with its append-only file on.
+    pub fn with_aof() -> Self {
+        Self::with(&["--appendonly", "yes"])
+    }
+
     /// Starts a server with extra arguments, such as `["--appendonly", "yes"]`.
     pub fn with(args: &[&str]) -> Self {
         Self::launch(args, None)
@@ -125,6 +130,24 @@ impl Redis {
         fields.remove(field).unwrap_or_else(|| panic!("INFO has no field `{field}`"))
     }
 
+    /// The keys that match a pattern.
+    pub fn keys(&self, pattern: &str) -> Vec<String> {
+        self.query(&["KEYS", pattern])
+    }
+
+    /// Runs `CONFIG SET`, which lasts until the next restart.
+    #[track_caller]
+    pub fn set(&self, setting: &str, value: &str) {
+        self.run(&["CONFIG", "SET", setting, value]);
+    }
+
+    /// Creates an ACL user or changes one, by rules with spaces between them.
+    #[track_caller]
+    pub fn set_user(&self, user: &str, rules: &str) {
+        let rules: Vec<_> = rules.split_whitespace().collect();
+        self.run(&[&["ACL", "SETUSER", user], &rules[..]].concat());
+    }
+
     /// One section of `INFO`, if the server answers.
     pub(crate) fn try_info(&self, section: &str) -> Option<HashMap<String, String>> {
         try_info(self.port(), section)
@@ -138,6 +161,11 @@ impl Redis {
     /// `kill -9`
     pub fn kill(&mut self) {
         self.process.kill();
+    }
+
+    /// Kills the process that is saving a snapshot or rewriting the append-only file.
+    pub fn kill_children(&self) {
+        self.process.kill_children();
     }
 
     /// Kills the server if it runs, and starts it with the same arguments, port and files.

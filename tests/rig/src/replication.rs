@@ -36,8 +36,16 @@ impl Redis {
         self.stop_lagging();
     }
 
-    /// Does nothing if this is already a replica of `primary`.
-    pub(crate) fn follow(&self, primary: &Redis) {
+    /// Waits until this primary, which has no replica, drops its backlog. That gives it a new
+    /// replication ID, and makes it forget the one before.
+    pub fn expire_backlog(&self) {
+        self.set("repl-backlog-ttl", "1");
+        let expired = || (self.info("repl_backlog_active") == "0").then_some(());
+        wait_for("the backlog expires", || self.log_tail(), expired);
+    }
+
+    /// Becomes a replica of `primary`, unless it is one already, and does not wait.
+    pub fn follow(&self, primary: &Redis) {
         self.insist(&["REPLICAOF", "127.0.0.1", &primary.port().to_string()]);
     }
 

@@ -123,6 +123,14 @@ impl Sentinels {
         self.sentinels[index].process.kill();
     }
 
+    /// Runs a command, such as `ACL SETUSER`, on every running Sentinel.
+    pub fn run_on_sentinels(&self, command: &[&str]) {
+        for sentinel in self.running() {
+            let run = || try_query::<Value>(sentinel.port.number(), command).ok();
+            self.wait_for(&format!("{command:?} succeeds"), run);
+        }
+    }
+
     /// Undoes every kill, freeze and lag, and waits until all replicas are in sync.
     pub fn heal(&mut self) {
         self.nodes.iter_mut().for_each(Redis::revive);
@@ -228,6 +236,8 @@ fn configuration(port: u16, peers: &[u16], nodes: &[Redis]) -> String {
         "bind 127.0.0.1
 port {port}
 user {ADMIN} on >{ADMIN} ~* &* +@all
+sentinel sentinel-user {ADMIN}
+sentinel sentinel-pass {ADMIN}
 sentinel myid {port:040}
 sentinel monitor {service} 127.0.0.1 {primary} {quorum}
 sentinel auth-user {service} {ADMIN}
