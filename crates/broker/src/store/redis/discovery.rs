@@ -1,7 +1,8 @@
 //! Asking Sentinel or a cluster where the primaries are.
 
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, sync::Arc};
 
+use futures_util::{StreamExt, stream::FuturesUnordered};
 use redis::{ErrorKind, FromRedisValue, RedisResult, Value};
 
 use super::node::{Node, failure};
@@ -21,12 +22,37 @@ impl Owner {
     }
 }
 
-pub(super) async fn ask_sentinel(sentinel: &Node, service: &str) -> RedisResult<Vec<Owner>> {
+/// The primary that most sentinels name. One that is cut off from the others goes on naming the
+/// old primary, whose clients would never hear of a recovery on the new one.
+pub(super) async fn ask_sentinels(
+    sentinels: &[Arc<Node>],
+    service: &str,
+) -> RedisResult<Vec<Owner>> {
+    // As tasks, the slower questions run to their end, and keep their connections.
+    let ask =
+        |sentinel: &Arc<Node>| tokio::spawn(ask_sentinel(sentinel.clone(), service.to_owned()));
+    let mut answers: FuturesUnordered<_> = sentinels.iter().map(ask).collect();
+    let (mut votes, mut refusal) = (Vec::new(), failure("no sentinel was asked"));
+    let count = |votes: &[Owner], owner: &Owner| votes.iter().filter(|vote| *vote == owner).count();
+    while let Some(Ok(answer)) = answers.next().await {
+        match answer {
+            Ok(owner) => votes.push(owner),
+            Err(error) => refusal = error,
+        }
+        if votes.last().is_some_and(|owner| count(&votes, owner) > sentinels.len() / 2) {
+            break;
+        }
+    }
+    let winner = votes.iter().max_by_key(|owner| count(&votes, owner));
+    winner.map(|owner| vec![owner.clone()]).ok_or(refusal)
+}
+
+async fn ask_sentinel(sentinel: Arc<Node>, service: String) -> RedisResult<Owner> {
     let mut question = redis::pipe();
     question.cmd("SENTINEL").arg("get-master-addr-by-name").arg(service);
     let answer = sentinel.send(&question).await?.pop().unwrap_or_default();
     match FromRedisValue::from_redis_value(answer)? {
-        Some((host, port)) => Ok(vec![Owner { first_slot: 0, last_slot: u16::MAX, host, port }]),
+        Some((host, port)) => Ok(Owner { first_slot: 0, last_slot: u16::MAX, host, port }),
         None => Err((ErrorKind::InvalidClientConfig, "Sentinel knows no such service").into()),
     }
 }

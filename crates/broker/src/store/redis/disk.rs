@@ -3,7 +3,8 @@
 //! This works from Redis 6.2 on, needs neither `WAITAOF` nor a connection of its own, and changes
 //! no setting. Under `appendfsync everysec`, Redis starts an `fsync` within a second of the last
 //! one's start, once that has ended. So after our bytes are in the file and no `fsync` is pending,
-//! a further second followed by none pending shows that one began and ended after them.
+//! a further second, a turn of Redis's event loop, and then none pending show that one began and
+//! ended after them.
 
 use std::time::Duration;
 
@@ -14,8 +15,8 @@ use tokio::time::{sleep, timeout};
 use super::{Router, Server};
 use crate::error::{Error, Result};
 
-/// A second, plus the 100 ms in which an idle Redis next looks at its file, plus slack.
-const FSYNC_INTERVAL: Duration = Duration::from_millis(1150);
+/// A second, plus slack.
+const FSYNC_INTERVAL: Duration = Duration::from_millis(1050);
 const POLL: Duration = Duration::from_millis(20);
 const PATIENCE: Duration = Duration::from_secs(6);
 
@@ -56,7 +57,10 @@ impl Disk {
         let policy = policy(router, key).await?;
         if policy.fsync == Fsync::Never {
             *self.syncs.lock() = None;
-            return Err(Error::unavailable(router.url(), "appendfsync was set to no"));
+            return Err(Error::unavailable(
+                router.url(),
+                "it has stopped syncing its append-only file",
+            ));
         }
         let late =
             |_| Error::unavailable(router.url(), "its append-only file is not reaching disk");
@@ -72,12 +76,14 @@ async fn policy(router: &Router, key: &str) -> Result<Policy> {
         answer => answer?,
     };
     let setting = |name: &str| settings.get(name).map(String::as_str);
+    let yields_to_child = setting("no-appendfsync-on-rewrite") != Some("no");
     let fsync = match setting("appendfsync") {
-        Some("always") => Fsync::Always,
-        Some("no") => Fsync::Never,
+        Some("always") if !yields_to_child => Fsync::Always,
+        // Before 7.2, `always` makes up for an `fsync` that it left out only with the next write.
+        Some("always" | "no") => Fsync::Never,
         _ => Fsync::EverySecond,
     };
-    Ok(Policy { fsync, yields_to_child: setting("no-appendfsync-on-rewrite") != Some("no") })
+    Ok(Policy { fsync, yields_to_child })
 }
 
 async fn watch(router: &Router, key: &str, policy: Policy) -> Result<()> {
@@ -85,7 +91,8 @@ async fn watch(router: &Router, key: &str, policy: Policy) -> Result<()> {
         let info: InfoDict = router.query(key, redis::cmd("INFO").arg("persistence")).await?;
         let number = |name| info.get::<u64>(name).unwrap_or(0);
         let rewriting = number("aof_rewrite_in_progress") + number("aof_rewrite_scheduled") > 0;
-        let saving = rewriting || number("rdb_bgsave_in_progress") > 0;
+        let saving =
+            rewriting || number("rdb_bgsave_in_progress") + number("module_fork_in_progress") > 0;
         // A file that was just switched on holds nothing until its first rewrite has ended.
         let first_rewrite = rewriting && info.get::<i64>("aof_last_rewrite_time_sec") == Some(-1);
         let able = number("aof_enabled") == 1
@@ -96,7 +103,7 @@ async fn watch(router: &Router, key: &str, policy: Policy) -> Result<()> {
     };
 
     let (able, mut idle, mut size, mut buffered) = look().await?;
-    if able && policy.fsync == Fsync::Always && !policy.yields_to_child {
+    if able && policy.fsync == Fsync::Always {
         return Ok(());
     }
     let (written_at, mut able) = (size + buffered, able);
@@ -110,7 +117,10 @@ async fn watch(router: &Router, key: &str, policy: Policy) -> Result<()> {
             return Ok(());
         }
         sleep(if settled { FSYNC_INTERVAL } else { POLL }).await;
-        waited |= settled;
+        if settled {
+            // A Redis that was stalled or asleep starts its `fsync` only after serving this look.
+            (waited, ..) = look().await?;
+        }
         (able, idle, size, buffered) = look().await?;
     }
 }

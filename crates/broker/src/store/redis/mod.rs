@@ -16,7 +16,7 @@ use std::{
 use async_trait::async_trait;
 use futures_util::future::{join, join_all};
 use redis::cmd;
-pub use router::{ACL_COMMANDS, Router, Script};
+pub use router::{ACL_CLUSTER_COMMANDS, ACL_COMMANDS, Router, Script};
 pub use topology::Topology;
 
 use self::{disk::Disk, keys::Keys};

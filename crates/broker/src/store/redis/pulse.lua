@@ -1,6 +1,8 @@
 -- Returns the clock, and a mark that changes whenever clients should look at their counters.
 local time = redis.call('TIME')
-local mark = lineage .. ' ' .. info_field(replication, 'connected_slaves:')
+-- A replica can take over only once it is online, which may be long after it has connected.
+local _, replicas = string.gsub(replication, 'state=online', '')
+local mark = lineage .. ' ' .. replicas
 
 local changes_key = KEYS[1]
 if changes_key then

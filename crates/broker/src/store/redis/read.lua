@@ -4,18 +4,18 @@ local label = ARGV[1]
 
 local clustered = info_field(redis.call('INFO', 'cluster'), 'cluster_enabled:') == '1'
 
--- Before 7.0 nothing counts the bytes received as a replica. Becoming a primary again takes a
--- command that is counted, except in a cluster, where every new replication ID must count.
-local followed = info_field(redis.call('INFO', 'stats'), 'total_net_repl_input_bytes:')
-local inherited = string.find(info_field(replication, 'master_replid2:'), '[^0]') ~= nil
-if followed == '' then
-  local commands = redis.call('INFO', 'commandstats')
-  local function calls(name)
-    return tonumber(string.match(commands, 'cmdstat_' .. name .. ':calls=(%d+)') or 0)
-  end
-  followed = tostring(calls('replicaof') + calls('slaveof') + calls('failover'))
-  inherited = inherited or clustered
+-- A spell as a replica shows in the bytes received, or, if none came, in the command that ended it.
+local received = tonumber(info_field(redis.call('INFO', 'stats'), 'total_net_repl_input_bytes:'))
+local commands = redis.call('INFO', 'commandstats')
+local followed = received or 0
+for _, name in ipairs({ 'replicaof', 'slaveof', 'failover', 'cluster|failover' }) do
+  followed = followed + (string.match(commands, 'cmdstat_' .. name .. ':calls=(%d+)') or 0)
 end
+
+-- Before 7.0 nothing counts those bytes, and a cluster promotes without a command. There, every
+-- new replication ID must count.
+local inherited = string.find(info_field(replication, 'master_replid2:'), '[^0]')
+  or (clustered and not received)
 
 local function flag(condition)
   return condition and 1 or 0
@@ -23,7 +23,7 @@ end
 
 return {
   redis.call('TIME'),
-  { lineage, info_field(redis.call('INFO', 'server'), 'run_id:'), followed },
+  { lineage, info_field(redis.call('INFO', 'server'), 'run_id:'), string.format('%.0f', followed) },
   {
     flag(inherited),
     flag(info_field(redis.call('INFO', 'persistence'), 'aof_enabled:') == '1'),

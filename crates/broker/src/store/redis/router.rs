@@ -71,7 +71,7 @@ struct Map {
     stale: bool,
     /// The last look-up's end and outcome. It answers for all who were waiting at that moment.
     last_look: Option<(Instant, RedisResult<()>)>,
-    /// Which source to ask first.
+    /// Which node of a cluster to ask first.
     turn: usize,
 }
 
@@ -174,38 +174,21 @@ impl Router {
         Ok(self.map.lock().owners.clone())
     }
 
-    /// Asks one source after another. If none answers, the primaries known so far are kept.
+    /// Asks where the primaries are. If nobody answers, those known so far are kept.
     async fn discover(&self) -> RedisResult<()> {
         let asked = Instant::now();
         let _discovering = self.discovering.lock().await;
-        let (mut sources, turn) = (self.seeds.clone(), {
-            let mut map = self.map.lock();
-            if let Some((_, outcome)) = map.last_look.as_ref().filter(|(ended, _)| *ended > asked) {
-                return outcome.clone();
-            }
-            // After a failure another source goes first, in case the last one is out of date.
-            map.turn += usize::from(map.stale);
-            map.turn
-        });
-        if matches!(self.topology, Topology::Cluster(_)) {
-            sources.extend(self.map.lock().owners.iter().map(|(_, node)| node.clone()));
+        if let Some((_, outcome)) = self.map.lock().last_look.as_ref().filter(|(at, _)| *at > asked)
+        {
+            return outcome.clone();
         }
-        let mut outcome = Ok(());
-        for turn in turn..turn + sources.len() {
-            let source = &sources[turn % sources.len()];
-            let ask = async {
-                match &self.topology {
-                    Topology::Sentinel { service, .. } => {
-                        discovery::ask_sentinel(source, service).await
-                    }
-                    _ => discovery::ask_cluster(source).await,
-                }
-            };
-            outcome = ask.await.map(|owners| self.adopt(owners, turn));
-            if outcome.is_ok() {
-                break;
+        let owners = match &self.topology {
+            Topology::Sentinel { service, .. } => {
+                discovery::ask_sentinels(&self.seeds, service).await
             }
-        }
+            _ => self.ask_cluster().await,
+        };
+        let outcome = owners.map(|owners| self.adopt(owners));
         let mut map = self.map.lock();
         let outcome = if map.owners.is_empty() { outcome } else { Ok(()) };
         map.stale = false;
@@ -213,11 +196,31 @@ impl Router {
         outcome
     }
 
-    fn adopt(&self, owners: Vec<Owner>, turn: usize) {
+    /// Asks one node after another. One that is cut off from the others soon refuses commands.
+    async fn ask_cluster(&self) -> RedisResult<Vec<Owner>> {
+        let mut sources = self.seeds.clone();
+        let first = {
+            let map = self.map.lock();
+            sources.extend(map.owners.iter().map(|(_, node)| node.clone()));
+            // After a failure another node goes first, in case the last one is out of date.
+            map.turn + usize::from(map.stale)
+        };
+        let mut outcome = Ok(Vec::new());
+        for turn in first..first + sources.len() {
+            self.map.lock().turn = turn;
+            outcome = discovery::ask_cluster(&sources[turn % sources.len()]).await;
+            if outcome.is_ok() {
+                break;
+            }
+        }
+        outcome
+    }
+
+    fn adopt(&self, owners: Vec<Owner>) {
         let with_node = |owner: Owner| (owner.clone(), self.node(owner.host, owner.port));
         let owners = owners.into_iter().map(with_node).collect();
         let mut map = self.map.lock();
-        (map.owners, map.turn) = (owners, turn);
+        map.owners = owners;
         map.nodes.retain(|_, node| Arc::strong_count(node) > 1);
     }
 
@@ -250,11 +253,15 @@ impl Router {
                 setup("check the user and password in the URL")
             }
             (ErrorKind::InvalidClientConfig, _) => setup("check the URL"),
+            (_, None) if text.contains("invalid peer certificate") => {
+                setup("check the host's name, or name the certificate's signer in SSL_CERT_FILE")
+            }
             (_, Some("MOVED")) if self.is_single() => setup("use a redis+cluster:// URL"),
             (_, Some("WRONGTYPE")) => Error::Unreadable(format!("{text} (in {})", self.url)),
             (_, Some("NOPERM" | "ERR")) if !is_passing(&text) => setup(&format!(
                 "idlease needs Redis 6.2 or later, its keys, and these commands, inside scripts \
-                 too: {ACL_COMMANDS}. Without INFO it cannot read the lineage; where that cannot \
+                 too: {ACL_COMMANDS}; in a cluster also {ACL_CLUSTER_COMMANDS}, and for a database \
+                 other than 0, +select. Without INFO it cannot read the lineage; where that cannot \
                  be granted, use a SQL store"
             )),
             _ => Error::unavailable(&self.url, text),
@@ -265,6 +272,9 @@ impl Router {
 /// The commands that a Redis user needs, as ACL rules.
 pub const ACL_COMMANDS: &str = "+eval +evalsha +info +time +get +mget +set +incrby +del +exists \
     +expire +persist +hget +hmget +hgetall +hset +hsetnx +hexists +hdel +sadd +sscan";
+
+/// What a user needs besides in a cluster.
+pub const ACL_CLUSTER_COMMANDS: &str = "+cluster|slots +asking";
 
 /// Redis 6.2 wraps a script's own failure in a plain `ERR`.
 fn is_passing(text: &str) -> bool {
