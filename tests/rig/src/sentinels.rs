@@ -15,6 +15,7 @@ use crate::wait::{poll, wait_for};
 
 const SENTINELS: usize = 3;
 const DOWN_AFTER_MS: &str = "500";
+const UNHURRIED_MS: &str = "60000";
 /// Sentinel polls a promoted replica once a second, so much less would abort sound failovers.
 const FAILOVER_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -22,6 +23,7 @@ const FAILOVER_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Sentinels {
     sentinels: Vec<Sentinel>,
     nodes: Vec<Redis>,
+    down_after: &'static str,
 }
 
 impl Sentinels {
@@ -41,9 +43,15 @@ impl Sentinels {
         let ports: Vec<_> = iter::repeat_with(Port::reserve).take(SENTINELS).collect();
         let peers: Vec<_> = ports.iter().map(Port::number).collect();
         let sentinels = ports.into_iter().map(|port| Sentinel::start(port, &peers, &nodes));
-        let mut group = Self { sentinels: sentinels.collect(), nodes };
+        let mut group = Self { sentinels: sentinels.collect(), nodes, down_after: DOWN_AFTER_MS };
         group.heal();
         group
+    }
+
+    /// Leaves failovers to [`fail_over`](Self::fail_over), so that a stall does not cause one.
+    pub fn unhurried(self) -> Self {
+        self.running().for_each(|sentinel| sentinel.set_down_after(UNHURRIED_MS));
+        Self { down_after: UNHURRIED_MS, ..self }
     }
 
     /// `redis+sentinel://127.0.0.1:P1,127.0.0.1:P2,127.0.0.1:P3/idlease`
@@ -93,7 +101,7 @@ impl Sentinels {
         let old = self.primary_index();
         let leader = self.running().next().expect("every Sentinel was killed");
         // Sentinel passes over a replica whose link has been down for ten times this setting.
-        leader.set_down_after("60000");
+        leader.set_down_after(UNHURRIED_MS);
         let new = self.wait_for("a failover ends", || {
             let moved = || self.writable_primary().filter(|&new| new != old);
             moved().or_else(|| {
@@ -104,7 +112,7 @@ impl Sentinels {
                 poll(FAILOVER_TIMEOUT, moved)
             })
         });
-        leader.set_down_after(DOWN_AFTER_MS);
+        leader.set_down_after(self.down_after);
         &self.nodes[new]
     }
 

@@ -99,7 +99,8 @@ fn a_cluster_needs_two_more_commands() {
 
 #[test]
 fn sentinels_and_primaries_each_have_a_login() {
-    let (group, ledger, issued) = (Sentinels::with(1, &[]), SqliteFile::new(), Issued::default());
+    let (group, ledger, issued) =
+        (Sentinels::with(1, &[]).unhurried(), SqliteFile::new(), Issued::default());
     for node in group.nodes() {
         node.set_user("app", &rules(ACL_COMMANDS));
         node.set_user("default", "off");

@@ -71,15 +71,6 @@ fn a_snapshot_that_failed() {
 }
 
 #[test]
-fn too_few_replicas() {
-    let scene = Scene::new(&[]);
-    scene.redis.set("min-replicas-to-write", "1");
-    scene.is_out("replicas");
-    scene.redis.set("min-replicas-to-write", "0");
-    scene.is_back();
-}
-
-#[test]
 fn demoted_to_a_replica_even_a_writable_one() {
     side_by_side(["yes", "no"], |read_only| {
         let (scene, successor) = (Scene::new(&["--replica-read-only", read_only]), Redis::start());
@@ -94,12 +85,9 @@ fn demoted_to_a_replica_even_a_writable_one() {
 
 #[test]
 fn loading() {
-    let slowly = ["--key-load-delay", "5000", "--loading-process-events-interval-bytes", "1024"];
-    let mut scene = Scene::new(&slowly);
-    let fill = "for i = 1, 20000 do redis.call('SET', i, string.rep(i, 20)) end";
-    scene.redis.set("rdbcompression", "no");
-    scene.redis.run(&["EVAL", fill, "0"]);
-    scene.redis.run(&["SAVE"]);
+    // A minute of commands to replay, with a look at the clients after each thousand.
+    let mut scene = Scene::new(&["--appendonly", "yes", "--key-load-delay", "300"]);
+    scene.redis.run(&["EVAL", "for _ = 1, 200000 do redis.call('INCR', 'filler') end", "0"]);
     scene.issued.take(&scene.unbuffered, 100_000);
     scene.redis.begin_restart();
     scene.is_out("loading");

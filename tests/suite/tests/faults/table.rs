@@ -93,7 +93,7 @@ cells! { moving_address = Addressed::start();
     },
 }
 
-cells! { sentinel = Sentinels::with(1, &[]);
+cells! { sentinel = Sentinels::with(1, &[]).unhurried();
     lagging_replica_promoted: |group, trial| {
         group.lag_replicas();
         trial.work();
@@ -138,7 +138,7 @@ cells! { cluster = Cluster::start();
     flushall: |cluster, trial| { flush(cluster.owner_of(DATED)); trial.expect(NeedsFloor) },
 }
 
-cells! { replicated_cluster = Cluster::with_replicas();
+cells! { replicated_cluster = Cluster::with(true, &["--cluster-replica-no-failover", "yes"]);
     lagging_replica_promoted_then_failback: |cluster, trial| {
         for _ in 0..2 {
             cluster.replica_of(DATED).lag();
