@@ -1,6 +1,7 @@
 //! Targets for a steady rate: no wait, and no failed call.
 
 use std::{
+    ops::Range,
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -9,7 +10,7 @@ use std::{
 use anyhow::Result;
 use idlease_bench::{
     Contender, Outcome, Pace, Plan, Sink, Taken, Taker, Throwaway,
-    display::count,
+    display::{count, time},
     interrupt,
     product::{self, Call},
     repeat,
@@ -66,9 +67,12 @@ fn waits(measure: &str, numbers: Numbers, pace: fn(f64) -> Pace, rate: f64) -> R
     let outcome = Contender::each(move || watchful.clone()).run(&plan)?;
 
     let waits = waits.lock();
-    let late = waits.iter().filter(|&&ended| ended > warm).count();
-    let mut row = none_of(measure, late as u64, &outcome, rate);
-    row.detail += &format!("; {} earlier waits", waits.len() - late);
+    let (late, early): (Vec<_>, Vec<_>) = waits.iter().partition(|wait| wait.end > warm);
+    let mut row = none_of(measure, late.len() as u64, &outcome, rate);
+    if let Some(longest) = late.iter().map(|wait| wait.end - wait.start).max() {
+        row.detail += &format!("; longest {}", time(longest.as_secs_f64()));
+    }
+    row.detail += &format!("; {} waits in the first 2 s", early.len());
     Ok(vec![row])
 }
 
@@ -83,26 +87,31 @@ fn none_of(measure: &str, mishaps: u64, outcome: &Outcome, rate: f64) -> Row {
     }
 }
 
-/// Notes when each wait ended, which the client's own count, being up to a second old, cannot tell.
+/// Notes when each wait was, which the client's own count, being up to a second old, cannot tell.
 #[derive(Clone)]
 struct Watchful {
     numbers: Numbers,
-    waits: Arc<Mutex<Vec<Instant>>>,
+    waits: Arc<Mutex<Vec<Range<Instant>>>>,
 }
 
 impl Watchful {
-    async fn next(&self) -> Result<Number, Error> {
-        let mut number = self.numbers.try_next();
-        if matches!(number, Err(Error::Dry)) {
-            number = self.numbers.next().await;
-            self.waits.lock().push(Instant::now());
-        }
+    async fn wait(&self) -> Result<Number, Error> {
+        let began = Instant::now();
+        let number = self.numbers.next().await;
+        self.waits.lock().push(began..Instant::now());
         number
     }
 }
 
 impl Taker for Watchful {
     async fn take(&mut self, calls: u64, sink: &mut impl Sink) -> Taken {
-        repeat!(calls, self.next().await, |number| sink.id(number.serial()))
+        repeat!(
+            calls,
+            match self.numbers.try_next() {
+                Err(Error::Dry) => self.wait().await,
+                answer => answer,
+            },
+            |number| sink.id(number.serial())
+        )
     }
 }

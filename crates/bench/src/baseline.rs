@@ -1,8 +1,11 @@
 //! What idlease is compared with.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicI64, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -13,7 +16,7 @@ use redis::{AsyncConnectionConfig, aio::MultiplexedConnection, io::tcp::TcpSetti
 use crate::{Contender, Place, Sink, Taken, Taker, repeat};
 
 /// As long as a caller of idlease waits by default.
-const DEADLINE: std::time::Duration = std::time::Duration::from_secs(10);
+pub const DEADLINE: Duration = Duration::from_secs(10);
 
 /// The format whose numbers are as long as those of [`format`](fn@format).
 pub const FORMAT: &str = "OP2_{yyyyMM}_{seq:10}";

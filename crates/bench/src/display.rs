@@ -34,14 +34,14 @@ fn scaled(mut value: f64, mut units: &[&str]) -> String {
     format!("{value:.decimals$}{}", units[0])
 }
 
-/// Prints a Markdown table on stdout.
+/// Prints a Markdown table, and an empty line, on stdout.
 pub fn print_table(
     header: impl Into<Row>,
     rows: impl IntoIterator<Item = impl Into<Row>>,
 ) -> Result<()> {
     let mut table = Table::new();
     table.load_style(ASCII_MARKDOWN).set_header(header).add_rows(rows);
-    Ok(writeln!(std::io::stdout(), "{table}")?)
+    Ok(writeln!(std::io::stdout(), "{table}\n")?)
 }
 
 /// Prints JSON on stdout.
