@@ -208,8 +208,8 @@ impl Cluster {
             return None;
         };
         let index = self.nodes.iter().position(|n| address.contains(&format!(":{}@", n.port())))?;
-        if flags.contains("handshake") || (flags.contains("fail") && self.nodes[index].is_running())
-        {
+        let is_suspected = flags.split(',').any(|flag| flag.starts_with("fail"));
+        if flags.contains("handshake") || (is_suspected && self.nodes[index].is_running()) {
             return None;
         }
         if flags.contains("slave") {
