@@ -119,8 +119,11 @@ impl Keeper {
                 doubt.cause
             );
         }
-        let new_life = record.life != view.record.life;
-        self.store.write(&Write { counters, ..record_write(view, record, new_life) }).await
+        // Behind a ledger, a guard that is absent proves nothing anyway.
+        let is_mirror = record.ledger.is_some_and(|link| link.mirrors.is_some());
+        let distrusts =
+            record.era != view.record.era || (is_mirror && record.life != view.record.life);
+        self.store.write(&Write { counters, ..record_write(view, record, distrusts) }).await
     }
 
     /// Replaces the counter of `view`, unless its guard, record or lineage has changed since.
@@ -181,9 +184,10 @@ fn empty_write(view: &View) -> Write {
     }
 }
 
-/// Lost parts of the registry are made again only with a new life, in which no guard is believed.
-fn record_write(view: &View, record: Record, new_life: bool) -> Write {
-    let make = new_life && record.definition.partitioned && record.state != State::Deleted;
+/// Lost parts of the registry are made again only by a write that `distrusts` every guard. Any
+/// other would make the partitions that they held look new.
+fn record_write(view: &View, record: Record, distrusts: bool) -> Write {
+    let make = distrusts && record.definition.partitioned && record.state != State::Deleted;
     Write {
         record: Some(Record { revision: fresh_token(), ..record }),
         registry: if make { Registry::Make } else { Registry::Keep },

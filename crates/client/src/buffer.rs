@@ -263,6 +263,7 @@ mod model {
 
     #[test]
     fn what_is_sealed_is_never_taken() {
-        check([one, batch], seal_and_refill);
+        check([one, |_| Vec::new()], seal_and_refill);
+        check([batch, |_| Vec::new()], seal_and_refill);
     }
 }
