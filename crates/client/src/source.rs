@@ -69,15 +69,16 @@ pub(crate) struct Waiter {
 struct Inbox {
     waiters: Vec<Waiter>,
     /// The answer to everyone, once the source is shut.
-    shut: Option<Error>,
+    shut: Option<Box<Error>>,
     /// Why leasing has stopped, if it will not resume by itself.
-    stopped: Option<Error>,
+    stopped: Option<Box<Error>>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Source {
-    /// The present period's lane and the next one's, in either order. Without periods, the first.
-    pub lanes: [Lane; 2],
+    /// The present period's lane and the next one's, in either order. Without periods, one.
+    first: Lane,
+    second: Option<Box<Lane>>,
     pub dial: Dial,
     /// Only for a sequence that prints dates.
     clock: Option<Arc<Clock>>,
@@ -108,7 +109,8 @@ impl Source {
             width: AtomicU8::new(0),
         };
         Source {
-            lanes: [lane(Period::NONE.to_bits()), lane(u64::MAX)],
+            first: lane(Period::NONE.to_bits()),
+            second: (rules.reset() != Unit::Never).then(|| Box::new(lane(u64::MAX))),
             dial: Dial::default(),
             clock: (rules.printed() != Unit::Never).then(|| clock.clone()),
             reset: rules.reset(),
@@ -129,7 +131,11 @@ impl Source {
     /// The only buffer of a sequence without dates.
     #[inline]
     pub fn buffer(&self) -> &Buffer {
-        &self.lanes[0].buffer
+        &self.first.buffer
+    }
+
+    pub fn lane(&self, index: usize) -> &Lane {
+        self.second.as_deref().filter(|_| index == 1).unwrap_or(&self.first)
     }
 
     /// Runs `take` on the buffer of the present period.
@@ -143,7 +149,8 @@ impl Source {
         // Acquire: pairs with the Release in `Lane::assign`. Looking again afterwards shows that
         // the lane was not given to a later period in between.
         let serves = |lane: &&Lane| lane.period.load(Acquire) == period;
-        let lane = self.lanes.iter().find(serves)?;
+        let lane =
+            Some(&self.first).filter(serves).or_else(|| self.second.as_deref().filter(serves))?;
         let ids = take(&lane.buffer)?;
         let width = lane.width.load(Relaxed);
         serves(&lane).then_some(Drawn { ids, date, width })
@@ -227,7 +234,7 @@ impl Source {
     fn enqueue(&self, count: u64) -> Answer {
         let (reply, answer) = oneshot::channel();
         let mut inbox = self.inbox.lock();
-        let outcome = inbox.shut.clone().map(Err);
+        let outcome = inbox.shut.as_deref().cloned().map(Err);
         #[cfg(feature = "test-util")]
         let outcome = outcome.or_else(|| Some(self.direct.as_ref()?.take(self, count)));
         match outcome {
@@ -254,7 +261,7 @@ impl Source {
         self.missed.store(true, Relaxed);
         self.bell.ring();
         let inbox = self.inbox.lock();
-        Err(inbox.shut.as_ref().or(inbox.stopped.as_ref()).cloned().unwrap_or(Error::Dry))
+        Err(inbox.shut.as_deref().or(inbox.stopped.as_deref()).cloned().unwrap_or(Error::Dry))
     }
 
     /// Whether a call would be answered now: from the buffer, or, where nothing is buffered on
@@ -266,24 +273,28 @@ impl Source {
 
     /// Why the source is shut, if it is.
     pub fn refusal(&self) -> Option<Error> {
-        self.inbox.lock().shut.clone()
+        self.inbox.lock().shut.as_deref().cloned()
     }
 
     /// Refuses all later callers with `error`, and tells the feeder to finish.
     pub fn shut(&self, error: &Error) {
-        self.inbox.lock().shut.get_or_insert_with(|| error.clone());
+        self.inbox.lock().shut.get_or_insert_with(|| Box::new(error.clone()));
         self.epoch.fetch_add(1, Relaxed);
         self.bell.ring();
     }
 
-    pub fn set_stopped(&self, error: Option<Error>) {
+    pub fn set_stopped(&self, error: Option<Box<Error>>) {
         self.inbox.lock().stopped = error;
     }
 
     /// Moves new waiters to `queue`, and returns why the source is shut, if it is.
     pub fn collect(&self, queue: &mut Vec<Waiter>) -> Option<Error> {
         let mut inbox = self.inbox.lock();
+        // Each keeps its room only while callers keep coming.
+        if inbox.waiters.is_empty() && queue.is_empty() && !self.family.is_strict {
+            (inbox.waiters, *queue) = Default::default();
+        }
         queue.append(&mut inbox.waiters);
-        inbox.shut.clone()
+        inbox.shut.as_deref().cloned()
     }
 }

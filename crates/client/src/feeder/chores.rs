@@ -32,7 +32,7 @@ impl Feeder {
         for index in 0..self.stocks.len() {
             let (step, reserve, date) = (self.step(index), self.reserve(), self.date);
             let (stock, is_present) = (&mut self.stocks[index], index == 0);
-            let has_free_slot = stock.shelve(&self.source.lanes[stock.lane], step.div_ceil(2));
+            let has_free_slot = stock.shelve(self.source.lane(stock.lane), step.div_ceil(2));
             if is_present {
                 self.reading.step = step;
                 if stock.size() > 0 || step == 0 {
@@ -190,7 +190,7 @@ impl Feeder {
 
         let is_strict = self.source.family.is_strict;
         if let Some(stock) = stock.filter(|_| !is_strict).map(|index| &mut self.stocks[index]) {
-            self.source.lanes[stock.lane].set_width(width(counter));
+            self.source.lane(stock.lane).set_width(width(counter));
             let expires =
                 self.source.family.prefetch.max_age.and_then(|age| Instant::now().checked_add(age));
             return stock.add(lease.segment, expires);
@@ -211,7 +211,11 @@ impl Feeder {
         let pause = if error.is_retryable() { backoff(stock.lease.failures) } else { TICK };
         stock.lease.finish(now, Some(pause));
         stock.lease.is_due = error.is_retryable();
-        if stock.failure.replace(error.clone()).is_none_or(|old| old.code() != error.code()) {
+        if stock
+            .failure
+            .replace(Box::new(error.clone()))
+            .is_none_or(|old| old.code() != error.code())
+        {
             tracing::warn!("a lease failed: {error}");
         }
         if index == 0 && !error.is_retryable() {

@@ -105,7 +105,7 @@ impl Feeder {
         self.queue.stamp(now, if turn.is_some() { self.date } else { periods::UNKNOWN });
 
         for stock in &mut self.stocks {
-            self.taken += stock.count(&self.source.lanes[stock.lane]);
+            self.taken += stock.count(self.source.lane(stock.lane));
         }
         self.drop_old_ids(now);
         if turn.is_some() {
@@ -144,14 +144,14 @@ impl Feeder {
         let (stock, date) = (&mut self.stocks[0], self.date);
         if self.queue.can_use(stock.size()) {
             let width = width(stock.counter.as_ref());
-            let (ids, taken) = stock.unshelve(&self.source.lanes[stock.lane]);
+            let (ids, taken) = stock.unshelve(self.source.lane(stock.lane));
             self.taken += taken + self.queue.serve(ids, width, |_, _| Some(date));
         }
     }
 
     fn drop_old_ids(&mut self, now: Instant) {
         for stock in self.stocks.iter_mut().filter(|s| s.expires_at().is_some_and(|at| at <= now)) {
-            self.taken += stock.unshelve(&self.source.lanes[stock.lane]).1;
+            self.taken += stock.unshelve(self.source.lane(stock.lane)).1;
             self.source.family.totals.lock().skipped += stock.expire(now);
             self.source.epoch.fetch_add(1, Relaxed);
         }
@@ -160,7 +160,7 @@ impl Feeder {
     /// Takes all IDs out of a stock, and out of cursors.
     fn empty(&mut self, stock: usize) -> Batch {
         let stock = &mut self.stocks[stock];
-        let (ids, taken) = stock.unshelve(&self.source.lanes[stock.lane]);
+        let (ids, taken) = stock.unshelve(self.source.lane(stock.lane));
         self.taken += taken;
         self.source.epoch.fetch_add(1, Relaxed);
         std::mem::take(ids)
@@ -192,7 +192,7 @@ impl Feeder {
 
     /// The error for a caller whose deadline has passed.
     fn overdue(&self) -> Error {
-        let failure = self.stocks.first().and_then(|stock| stock.failure.clone());
+        let failure = self.stocks.first().and_then(|stock| stock.failure.as_deref().cloned());
         failure.unwrap_or_else(|| Error::Unavailable {
             store: self.engine.broker.store().url().to_owned(),
             cause: format!("no lease within the deadline of {:?}", self.engine.deadline),

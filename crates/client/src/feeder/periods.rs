@@ -85,7 +85,7 @@ impl Feeder {
 
     fn open_stock(&mut self, period: Period, date: Period) {
         let lane = self.stocks.first().map_or(0, |stock| 1 - stock.lane);
-        self.source.lanes[lane].assign(period);
+        self.source.lane(lane).assign(period);
         let counter =
             Counter::new(&self.source.family.known(), self.source.partition.clone(), period);
         self.stocks.push(Stock::new(counter, lane, date));

@@ -60,7 +60,7 @@ pub(super) struct Stock {
     pub check: Chore,
     pub top_up: Chore,
     /// Why the last lease failed.
-    pub failure: Option<Error>,
+    pub failure: Option<Box<Error>>,
     pub has_leased: bool,
     /// Whether the store changed while the lease in flight was, so that a check may have missed it.
     pub lease_is_stale: bool,
