@@ -25,7 +25,7 @@ mod segment;
 pub mod store;
 
 pub use broker::{
-    Broker, DEFAULT_PREFIX, Deployment, Diagnosis, LEAD, Lease, Outcome, Status, Want,
+    Broker, DEFAULT_PREFIX, Deployment, Diagnosis, LEAD, Lease, Outcome, Status, Want, import,
 };
 pub use calendar::{Calendar, Millis};
 pub use counter::{Counter, Known, News};

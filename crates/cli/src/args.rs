@@ -32,6 +32,9 @@ pub enum Command {
     #[command(flatten)]
     Sequences(sequences::Command),
 
+    /// Continue the counters of Leaf, TinyID, CosId, Redisson, INCR or another idlease store
+    Import(crate::import::Import),
+
     /// Serve IDs over HTTP, with metrics and a status page
     Serve(crate::serve::Serve),
 

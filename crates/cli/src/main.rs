@@ -2,6 +2,7 @@
 
 mod args;
 mod failure;
+mod import;
 mod next;
 mod report;
 mod sequences;
@@ -29,6 +30,12 @@ async fn run(cli: Cli) -> Result<(), Failure> {
         Command::Sequences(command) => {
             let client = cli.store.connect().await?;
             let outcome = command.run(&client, out).await;
+            client.close().await;
+            outcome
+        }
+        Command::Import(import) => {
+            let client = cli.store.connect().await?;
+            let outcome = import.run(&client, out).await;
             client.close().await;
             outcome
         }

@@ -84,7 +84,7 @@ impl Style {
     }
 }
 
-fn json(out: &mut impl Write, value: &(impl Serialize + ?Sized)) -> Result<()> {
+pub fn json(out: &mut impl Write, value: &(impl Serialize + ?Sized)) -> Result<()> {
     serde_json::to_writer_pretty(&mut *out, value)?;
     writeln!(out)
 }

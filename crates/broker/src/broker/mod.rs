@@ -5,6 +5,7 @@
 
 mod catalog;
 mod doctor;
+pub mod import;
 mod lease;
 mod ledger;
 mod prepare;

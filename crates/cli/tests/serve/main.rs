@@ -4,6 +4,7 @@ mod access;
 mod api;
 mod faults;
 mod http;
+mod import;
 mod limits;
 mod peers;
 mod server;

@@ -16,7 +16,7 @@ use crate::http::{Connection, PATIENCE, Reply};
 pub struct Site {
     pub dir: TempDir,
     pub store: String,
-    ledger: Option<String>,
+    pub ledger: Option<String>,
 }
 
 impl Site {
