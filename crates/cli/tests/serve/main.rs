@@ -2,9 +2,12 @@
 
 mod access;
 mod api;
+mod chromium;
 mod faults;
 mod http;
 mod import;
 mod limits;
+mod monitoring;
+mod page;
 mod peers;
 mod server;
