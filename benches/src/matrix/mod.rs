@@ -26,7 +26,7 @@ pub struct Matrix {
 
     /// How long to spend on reaching 10,000 sequences or 100,000 partitions; a cell that falls
     /// short says how far it got
-    #[arg(long, default_value = "10s", value_parser = display::parse_duration)]
+    #[arg(long, default_value = "8s", value_parser = display::parse_duration)]
     patience: Duration,
 
     #[command(flatten)]
