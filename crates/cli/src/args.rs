@@ -38,6 +38,10 @@ pub enum Command {
     /// Serve IDs over HTTP, with metrics and a status page
     Serve(crate::serve::Serve),
 
+    /// Load and draw ready-made codes, such as vouchers
+    #[command(subcommand)]
+    Pool(crate::pool::Command),
+
     /// Print a script that completes this command in a shell
     Completions { shell: clap_complete::Shell },
 }

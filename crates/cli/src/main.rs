@@ -4,6 +4,7 @@ mod args;
 mod failure;
 mod import;
 mod next;
+mod pool;
 mod report;
 mod sequences;
 mod serve;
@@ -40,6 +41,12 @@ async fn run(cli: Cli) -> Result<(), Failure> {
             outcome
         }
         Command::Serve(serve) => serve.run(&cli.store, out),
+        Command::Pool(command) => {
+            let client = cli.store.connect().await?;
+            let outcome = command.run(&client, out).await;
+            client.close().await;
+            outcome
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "idlease", &mut script);

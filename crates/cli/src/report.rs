@@ -90,7 +90,7 @@ pub fn json(out: &mut impl Write, value: &(impl Serialize + ?Sized)) -> Result<(
 }
 
 /// Two aligned columns, without the rows that have no value.
-fn table<'a>(
+pub fn table<'a>(
     out: &mut impl Write,
     rows: impl IntoIterator<Item = (&'a str, Option<String>)>,
 ) -> Result<()> {

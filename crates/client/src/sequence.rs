@@ -85,6 +85,12 @@ impl Sequence {
         self.source.is_ready()
     }
 
+    /// The sequence as last read, which is no older than the lease of any ID taken so far.
+    #[doc(hidden)]
+    pub fn known(&self) -> Arc<idlease_broker::Known> {
+        self.source.family.known()
+    }
+
     #[inline]
     fn buffered(&self) -> Option<i64> {
         let source = &*self.source;

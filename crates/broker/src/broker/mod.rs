@@ -3,6 +3,7 @@
 //! Each file adds one job to [`Broker`]. All follow one pattern: read, let [`crate::decide`] say
 //! what to write, write it on condition that nothing has changed, and read again.
 
+mod annex;
 mod catalog;
 mod doctor;
 pub mod import;

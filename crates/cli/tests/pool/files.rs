@@ -1,0 +1,68 @@
+//! Files as people save them.
+
+use idlease_pool::{Codes, MAX_CODE};
+
+use crate::assert_fails;
+
+fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+#[test]
+fn files_from_editors_and_spreadsheets_give_the_same_codes() {
+    let lines: [&[u8]; 7] = [
+        b"007\nA-1\n",
+        b"\xef\xbb\xbf007\r\nA-1",
+        b"007\rA-1\r",
+        b"\n 007\xc2\xa0\n\n\tA-1 \n\n",
+        b"\"007\",,\r\n,,\r\nA-1,,\r\n",
+        b"=\"007\"\n\"=\"\"A-1\"\"\"\n",
+        &utf16("007\r\nA-1\r\n"),
+    ];
+    let tables: [&[u8]; 7] = [
+        b"code\n007\nA-1\n",
+        b"note,code\n\"a, \"\"b\"\"\nc\",007\n,A-1\n",
+        b"\xef\xbb\xbfsep=;\r\nValue; Code \r\n1,5;007\r\n;\r\n2,5;A-1\r\n",
+        b"Vouchers,\n,\ncode,value\n007,1\nA-1,2\n",
+        b"code,value\n007,1\n\xef\xbb\xbfcode,value\nA-1,2\n",
+        b"value|code\n1|007\n2|A-1\n",
+        &utf16("code\tvalue\r\n007\t1\r\nA-1\t2\r\n"),
+    ];
+    for (files, column) in [(lines, None), (tables, Some("code"))] {
+        for file in files {
+            let codes =
+                Codes::read(file, column).map(|codes| codes.list().iter().eq(["007", "A-1"]));
+            assert_eq!(codes, Ok(true), "{}", file.escape_ascii());
+        }
+    }
+}
+
+#[test]
+fn what_could_be_misread_is_refused_with_its_line() {
+    let long = format!("{0}\n{0}x\n", "x".repeat(MAX_CODE));
+    let files: [(&[u8], _, _); 12] = [
+        (b"\r\n \r\n", None, "no codes"),
+        (b"a\r\n\r\nb,5\r\n", None, "line 3 has several columns"),
+        (b"Code\na\n", None, "line 1 is the heading"),
+        (b"a\rcaf\xe9\r", None, "line 2 is not UTF-8"),
+        (b"a\n\x1b[0m\n", None, "line 2 has the control character"),
+        (b"1\n1.23457E+11\n", None, "line 2 is a number that a spreadsheet has rounded"),
+        (long.as_bytes(), None, "line 2 has a code of 1025 bytes"),
+        (b"a,b\n1,2\n", Some("code"), "no heading \"code\""),
+        (b"code,Code\n1,2\n", Some("code"), "more than once"),
+        (b"n,code\n\"x\ny\",a\n2,\n", Some("code"), "line 4 has no code"),
+        (b"n,code\n1,5,a\n", Some("code"), "line 2 has more columns"),
+        (b"code,n\na,\"x\nb,y\n", Some("code"), "line 2 opens a quote"),
+    ];
+    for (file, column, reason) in files {
+        assert_fails(Codes::read(file, column), reason);
+    }
+}
+
+#[test]
+fn the_header_is_looked_for_in_twenty_rows() {
+    let read =
+        |titles| Codes::read(format!("{}code\n1", "t\n".repeat(titles)).as_bytes(), Some("code"));
+    assert_eq!(read(19).unwrap().list().len(), 1);
+    assert_fails(read(20), "in the first 20 rows");
+}
