@@ -4,9 +4,9 @@
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream};
 use idlease_broker::{Broker, store::redis::Router};
-use idlease_client::{Client, Error, Result};
+use idlease_client::{BrokerHandle, Client, Error, Result};
 use redis::{Cmd, FromRedisValue, Pipeline, Value, cmd};
 
 use crate::{chunk::Chunk, index::Index};
@@ -72,29 +72,36 @@ impl Link {
         Error::Unavailable { store: self.client.store_url().to_owned(), cause: cause.into() }
     }
 
+    /// Runs work on the client's thread. The box keeps its type, which is too deep for the
+    /// compiler's default limit, out of our callers' futures.
+    pub fn run<T: Send + 'static, Work: Future<Output = Result<T>> + Send + 'static>(
+        &self,
+        work: impl FnOnce(BrokerHandle) -> Work + Send + 'static,
+    ) -> BoxFuture<'_, Result<T>> {
+        self.client.with_broker(work).boxed()
+    }
+
     pub async fn query<T: FromRedisValue + Send + 'static>(&self, command: Cmd) -> Result<T> {
         let stem = self.stem.clone();
-        let query = async move |broker: idlease_client::BrokerHandle| {
-            router(&broker)?.query(&stem, &command).await
-        };
-        self.client.with_broker(query).await
+        let query =
+            |broker: BrokerHandle| async move { router(&broker)?.query(&stem, &command).await };
+        self.run(query).await
     }
 
     pub async fn pipeline(&self, commands: Pipeline) -> Result<Vec<Value>> {
         let stem = self.stem.clone();
-        let send = |broker: idlease_client::BrokerHandle| async move {
-            router(&broker)?.pipeline(&stem, &commands).await
-        };
-        self.client.with_broker(send).await
+        let send =
+            |broker: BrokerHandle| async move { router(&broker)?.pipeline(&stem, &commands).await };
+        self.run(send).await
     }
 
     /// Waits on the client's thread, since the caller may have no timer.
     pub async fn pause(&self, pause: Duration) -> Result<()> {
-        let sleep = |_| async move {
+        let sleep = move |_| async move {
             tokio::time::sleep(pause).await;
             Ok(())
         };
-        self.client.with_broker(sleep).await
+        self.run(sleep).await
     }
 
     pub async fn index(&self) -> Result<Option<Index>> {

@@ -75,7 +75,7 @@ impl Lock {
         let claim = Claim { key: Lock::key(link), token };
         let (_renewing, dropped) = oneshot::channel();
         let lock = Lock { link: link.clone(), claim: claim.clone(), _renewing };
-        let take = |broker: BrokerHandle| async move {
+        let take = move |broker: BrokerHandle| async move {
             let mut set = cmd("SET");
             set.arg(&claim.key).arg(&claim.token).arg("NX").arg("PX").arg(LIFE.as_millis() as u64);
             let is_taken: bool = router(&broker)?.query(&claim.key, &set).await?;
@@ -84,7 +84,7 @@ impl Lock {
             }
             Ok(is_taken)
         };
-        Ok(link.client.with_broker(take).await?.then_some(lock))
+        Ok(link.run(take).await?.then_some(lock))
     }
 
     /// Waits for as long as another loader lives and holds the lock.

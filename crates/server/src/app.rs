@@ -1,8 +1,10 @@
 //! What all requests share.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use idlease_client::{Client, Error, Numbers, Result};
+use idlease_pool::Pool;
+use parking_lot::RwLock;
 
 use crate::{Options, catalog::Catalog, paced::Paced, problem::Problem, routes::Survey};
 
@@ -10,14 +12,15 @@ pub(crate) struct App {
     pub client: Client,
     pub options: Options,
     pub catalog: Catalog,
+    pub pools: RwLock<HashMap<String, Pool>>,
     pub pulse: Paced<Result<()>>,
     pub survey: Paced<Result<Arc<Survey>>>,
 }
 
 impl App {
     pub fn new(client: Client, options: Options) -> Arc<App> {
-        let (catalog, pulse, survey) = Default::default();
-        Arc::new(App { client, options, catalog, pulse, survey })
+        let (catalog, pools, pulse, survey) = Default::default();
+        Arc::new(App { client, options, catalog, pools, pulse, survey })
     }
 
     /// Runs `work` on a sequence. All work on a name that a caller chose goes through here.

@@ -12,6 +12,7 @@ use futures_util::{FutureExt, TryStreamExt, future::join};
 use idlease_pool::{Key, List, MAX_ENTRY, MAX_TTL, ReadError, ReadThrough};
 use idlease_rig::{Cluster, Proxy, wait_until};
 use pollster::block_on;
+use tokio::task::yield_now;
 
 use crate::{
     assert_fails,
@@ -129,9 +130,14 @@ fn a_newer_format_is_refused() {
 fn a_loaders_error_reaches_those_who_waited_and_is_not_cached() {
     let site = Site::plain();
     let shelves = site.shelves();
-    // The leader needs several more round trips than the follower needs to join it.
-    let call =
-        || shelves.get_or_load("all", HOUR, || ready(Err::<[&str; 0], _>("query timed out")));
+    // Replies come in order, so the follower has joined by the time that the loader fails.
+    let loader = async || {
+        yield_now().await;
+        shelves.get("other").await.unwrap();
+        yield_now().await;
+        Err::<[&str; 0], _>("query timed out")
+    };
+    let call = || shelves.get_or_load("all", HOUR, loader);
     let (Err(ReadError::Loader(one)), Err(ReadError::Loader(other))) =
         block_on(join(call(), call()))
     else {
@@ -237,4 +243,19 @@ fn pages_and_streams_stay_on_one_version_in_a_cluster() {
     reload(&shelves, 3, size);
     assert_fails(block_on(reader.page(0..1)), "open it again");
     assert_eq!(cached(&shelves, size), Some(3));
+}
+
+#[test]
+fn a_load_can_be_spawned_on_a_runtime() {
+    let site = Site::plain();
+    let (shelves, pool) = (site.shelves(), site.pool());
+    let runtime = tokio::runtime::Builder::new_multi_thread().build().unwrap();
+    let task = runtime.spawn(async move {
+        let list = shelves.get_or_load("all", HOUR, || answer(1, SIZE)).await.unwrap();
+        let again = shelves.reload("all", HOUR, || answer(1, SIZE)).await.unwrap();
+        let codes = idlease_pool::Codes::new(again.iter()).unwrap();
+        pool.load(&codes, idlease_pool::Origin::New).await.unwrap();
+        assert_eq!(Some(&*pool.draw().await.unwrap()), list.get(0));
+    });
+    block_on(task).unwrap();
 }

@@ -10,4 +10,5 @@ mod limits;
 mod monitoring;
 mod page;
 mod peers;
+mod pools;
 mod server;

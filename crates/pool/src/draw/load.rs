@@ -5,8 +5,9 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use idlease_broker::Known;
-use idlease_client::{Cause, Error, Result};
+use idlease_client::{BrokerHandle, Cause, Error, Result};
 use serde::Serialize;
 
 use super::{
@@ -74,7 +75,7 @@ impl Pool {
         progress: impl FnMut(usize, usize),
     ) -> Result<Loaded> {
         let lock = Lock::take(&self.link).await?;
-        let loaded = match self.prepare(codes, origin).await {
+        let loaded = match self.prepare(codes, origin).boxed().await {
             Ok(plan) => self.carry_out(&lock, plan, codes, progress).await,
             Err(error) => Err(error),
         };
@@ -138,7 +139,7 @@ impl Pool {
 
     /// Refuses to append where an earlier append may have been drawn from, and then forgotten.
     async fn check_end(&self, length: usize) -> Result<()> {
-        let status = self.link.client.show(&self.sequence, None).await?;
+        let status = self.positions().await?;
         let is_beyond = status.counter > Some(length as i64);
         match status.needs_floor.or(is_beyond.then_some(Cause::Rollback)) {
             Some(cause) => Err(self.needs_origin(cause, status.counter)),
@@ -172,10 +173,10 @@ impl Pool {
         if let Some(seal) = index.seal().filter(|_| added > 0) {
             self.remove_chunks_from(lock, seal.chunks).await?;
             let annex = contents.annex_with(seal);
-            let write = |broker: idlease_client::BrokerHandle| async move {
+            let write = move |broker: BrokerHandle| async move {
                 broker.write_annex(&known, &annex, length as i64).await
             };
-            self.link.client.with_broker(write).await?;
+            self.link.run(write).await?;
             // Whoever took the lock before the seal may have written over these chunks.
             held(lock.is_held().await?)?;
         }
@@ -198,8 +199,8 @@ impl Pool {
         };
         let remedy = format!(
             "{new}If codes may have been drawn, load the same ones in the same order with \
-             --above POSITION, the highest position in use. With a ledger (--ledger URL), nothing \
-             needs your word"
+             --above POSITION, the highest position in use. A ledger (--ledger URL) spares you this \
+             in future, but knows nothing of draws before it was added"
         );
         Error::NeedsFloor { counter: self.to_string(), cause, last_known, remedy }
     }

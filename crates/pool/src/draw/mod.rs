@@ -9,6 +9,7 @@ mod take;
 
 use std::{fmt, sync::Arc};
 
+use futures_util::FutureExt;
 use idlease_broker::{Known, MAX_NAME, check_name};
 use idlease_client::{Cause, Client, Error, Prefetch, Result, Status};
 pub use load::{Loaded, Origin};
@@ -27,7 +28,11 @@ pub const MAX_POOL_NAME: usize = MAX_NAME - SEQUENCE_PREFIX.len();
 /// Codes are scarce, and what a process holds when it dies is lost.
 const SMALL_STEPS: Prefetch = Prefetch::between(2, 256);
 
-pub(crate) fn sequence_name(pool: &str) -> Result<String> {
+/// The name of the sequence whose IDs are a pool's positions.
+///
+/// # Errors
+/// `Invalid` if no pool can have this name.
+pub fn sequence_name(pool: &str) -> Result<String> {
     if pool.len() > MAX_POOL_NAME {
         let reason =
             format!("the pool name is {} bytes long; the limit is {MAX_POOL_NAME}", pool.len());
@@ -136,7 +141,7 @@ impl Pool {
             self.remove_chunks_from(&lock, chunks).await?;
             self.link.expire(chunks, 0).await
         };
-        let deleted = deleted.await;
+        let deleted = deleted.boxed().await;
         lock.release().await;
         deleted
     }
@@ -144,17 +149,17 @@ impl Pool {
     /// The sequence as Redis has it.
     async fn known(&self) -> Result<Arc<Known>> {
         let name = self.sequence.clone();
-        self.link.client.with_broker(|broker| async move { broker.open(&name).await }).await
+        self.link.run(|broker| async move { broker.open(&name).await }).await
     }
 
     /// The sequence or its tombstone, from the ledger if there is one.
     async fn record(&self) -> Result<Option<Arc<Known>>> {
         let name = self.sequence.clone();
-        self.link.client.with_broker(|broker| async move { broker.read_annex(&name).await }).await
+        self.link.run(|broker| async move { broker.read_annex(&name).await }).await
     }
 
     async fn positions(&self) -> Result<Status> {
-        self.link.client.show(&self.sequence, None).await
+        self.link.client.show(&self.sequence, None).boxed().await
     }
 
     async fn reader_of(&self, known: &Known) -> Result<Reader> {

@@ -110,7 +110,7 @@ impl Pool {
         }
         let sequence = match self.drawing.sequence.get() {
             Some(sequence) => sequence,
-            None => Box::pin(self.open()).await?,
+            None => self.open().boxed().await?,
         };
         let mut hand = self.drawing.deal(sequence.known().era(), count);
         let wanted = (count - hand.positions.len()) as u64;

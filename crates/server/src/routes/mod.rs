@@ -6,6 +6,7 @@ mod health;
 mod next;
 mod page;
 mod peers;
+mod pools;
 mod print;
 mod schema;
 mod segments;
@@ -59,6 +60,7 @@ impl Routes {
             .merge(next::routes())
             .merge(segments::routes())
             .merge(sequences::routes())
+            .merge(pools::routes())
             .merge(health::routes())
             .split_for_parts();
         let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
