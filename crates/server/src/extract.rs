@@ -66,10 +66,20 @@ impl<T: DeserializeOwned> FromRequest<Arc<App>> for Body<T> {
         })?;
         // By way of a map, since serde would also fill a struct from an array.
         let object = match &body.to_bytes()[..] {
-            b"" => Ok(Map::new()),
+            b"" | b"null" => Ok(Map::new()),
             json => serde_json::from_slice(json),
         };
-        let value = object.and_then(|object| serde_json::from_value(Value::Object(object)));
+        let value = object.and_then(|object| {
+            serde_json::from_value(
+                object.into_iter().map(|(key, each)| (key, whole(each))).collect(),
+            )
+        });
         value.map(Body).map_err(|error| Kind::Malformed.because(format!("the JSON body: {error}")))
     }
+}
+
+/// JSON Schema counts `2.0` as an integer, and serde does not.
+fn whole(value: Value) -> Value {
+    let integer = value.as_f64().filter(|&float| float == f64::from(float as i32));
+    integer.map_or(value, |float| (float as i32).into())
 }

@@ -21,7 +21,7 @@ fn a_sequence_is_created_used_shown_and_deleted() {
     assert_eq!(reply.body, r#"{"ids":["101"]}"#);
     assert_eq!(reply.header("content-type"), Some("application/json"));
     assert_eq!(reply.header("cache-control"), Some("no-store"));
-    assert_eq!(server.ask_with(next, &[], r#"{"count":2}"#).ids(), ["102", "103"]);
+    assert_eq!(server.ask_with(next, &[], r#"{"count":2.0}"#).ids(), ["102", "103"]);
     let text = server.ask_with(&format!("{next}?count=2"), &["Accept: text/plain"], "");
     assert_eq!(text.body, "104\n105\n");
 

@@ -15,7 +15,7 @@ use crate::http::PATIENCE;
 
 const FLAGS: &str = "--headless --remote-debugging-pipe --disable-gpu --disable-quic \
     --no-first-run --disable-background-networking --disable-component-update --disable-sync \
-    --no-proxy-server --window-size=1100,760";
+    --no-proxy-server --window-size=1100,800";
 
 /// Names under `.example` lead to loopback, and no other name leads anywhere.
 const RESOLVER: &str =

@@ -86,3 +86,32 @@ fn unknown_names_cost_little_and_hide_no_new_sequence() {
     server.await_metric(r#"idlease_ids_issued_total{sequence="fresh"}"#, |issued| issued == 1.0);
     assert!(!server.ask("GET /metrics").body.contains("ghost"));
 }
+
+#[test]
+fn a_stalled_request_does_not_hold_up_a_shutdown_for_good() {
+    let site = Site::sqlite();
+    let mut server = site.serve("--peer-timeout 3600");
+    let mut stalled = Connection::to(server.port);
+    stalled
+        .write("POST /v1/sequences HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n");
+    assert_eq!(stalled.reply().unwrap().status, 100);
+    server.terminate();
+    server.await_clean_exit();
+    assert!(server.log().contains("still busy after 15s"));
+}
+
+#[test]
+fn the_status_page_says_how_many_rows_it_leaves_out() {
+    let redis = Redis::start();
+    let site = Site::redis(&redis);
+    let server = site.serve("");
+    let mut connection = Connection::to(server.port);
+    for index in 0..502 {
+        let body = format!(r#"{{"name":"s{index}"}}"#);
+        assert_eq!(connection.ask("POST /v1/sequences", &[], &body).status, 201);
+    }
+    wait_until("the page is cut", PATIENCE, || {
+        let page = server.ask("GET /").body;
+        page.contains(">2 more are not shown") && page.matches(r#"scope="row""#).count() == 500
+    });
+}
