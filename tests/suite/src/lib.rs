@@ -47,3 +47,11 @@ pub fn assert_distinct<T: Ord + std::fmt::Debug>(all: impl IntoIterator<Item = T
     assert!(twice.is_none(), "handed out twice: {twice:?}");
     all.len()
 }
+
+/// The manual's Rust code, compiled and run as doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/library.md")]
+#[doc = include_str!("../../../docs/numbers.md")]
+#[doc = include_str!("../../../docs/safety.md")]
+mod manual {}

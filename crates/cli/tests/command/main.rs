@@ -1,5 +1,6 @@
 //! The command, as built.
 
+mod manual;
 mod processes;
 mod usage;
 
