@@ -65,6 +65,9 @@ impl Redis {
         if ours.get("master_link_status")? != "up" || ours["master_replid"] != *history {
             return None;
         }
+        // A replica can have loaded its data before the primary counts it as online.
+        let online = format!("port={},state=online", self.port());
+        theirs.values().any(|replica| replica.contains(&online)).then_some(())?;
         target.take_if(|(earlier, _)| earlier != history);
         let latest = theirs["master_repl_offset"].parse().ok()?;
         let (_, offset) = target.get_or_insert((history.clone(), latest));
