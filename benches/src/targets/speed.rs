@@ -32,8 +32,14 @@ pub(super) fn cursor(targets: &Targets, redis: &Redis) -> Result<Vec<Row>> {
 pub(super) fn dated(targets: &Targets, redis: &Redis) -> Result<Vec<Row>> {
     let store = Throwaway::connect(redis.url(), None)?;
     let dated = |call| Ok(product::dated(store.dated(baseline::FORMAT)?, call));
-    let race = Race { targets, name: "dated number", baseline: ("format!", baseline::format()) };
-    race.at(&[(1, 4.0)], 1, &BOTH, dated)
+    let baselines = [
+        ("format! of date and serial", baseline::format_with_date()),
+        ("format! of the serial alone", baseline::format()),
+    ];
+    let race = |baseline| {
+        Race { targets, name: "dated number", baseline }.at(&[(1, 4.0)], 1, &BOTH, dated)
+    };
+    Ok(baselines.into_iter().map(race).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
 }
 
 pub(super) fn strict(targets: &Targets, redis: &Redis) -> Result<Vec<Row>> {

@@ -39,6 +39,12 @@ pub fn format() -> Contender {
     Contender::each(move || Formatted(Arc::clone(&counter)))
 }
 
+/// The same, with the year and the month as arguments. It still pays for no clock or calendar.
+pub fn format_with_date() -> Contender {
+    let counter = Arc::default();
+    Contender::each(move || FormattedWithDate(Arc::clone(&counter)))
+}
+
 /// One `INCR` for each ID, on one multiplexed connection for each thread.
 pub fn incr(place: &Place) -> Result<Contender> {
     let redis = place.single_redis().context("the INCR baseline needs a single Redis server")?;
@@ -83,6 +89,17 @@ impl Taker for Formatted {
     async fn take(&mut self, calls: u64, sink: &mut impl Sink) -> Taken {
         repeat!(calls, anyhow::Ok(self.0.fetch_add(1, Relaxed)), |serial| {
             sink.number(format!("OP2_202012_{serial:010}").as_bytes(), || (0, serial));
+        })
+    }
+}
+
+struct FormattedWithDate(Arc<CachePadded<AtomicI64>>);
+
+impl Taker for FormattedWithDate {
+    async fn take(&mut self, calls: u64, sink: &mut impl Sink) -> Taken {
+        let (year, month) = std::hint::black_box((2020, 12));
+        repeat!(calls, anyhow::Ok(self.0.fetch_add(1, Relaxed)), |serial| {
+            sink.number(format!("OP2_{year:04}{month:02}_{serial:010}").as_bytes(), || (0, serial));
         })
     }
 }

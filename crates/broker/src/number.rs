@@ -36,7 +36,7 @@ impl Number {
     }
 
     /// Appends the number's UTF-8 text to `out`, allocating only if `out` has less than 32 bytes to spare beyond it.
-    #[inline]
+    #[inline(always)]
     pub fn write_to(&self, out: &mut Vec<u8>) {
         let partition = self.partition().unwrap_or_default();
         self.format.render(out, partition, self.date, self.serial as u64, self.width);

@@ -39,7 +39,7 @@ impl Numbers {
     }
 
     /// [`Numbers::next`] for plain threads. It needs no runtime.
-    #[inline]
+    #[inline(always)]
     pub fn next_blocking(&self) -> Result<Number> {
         Ok(self.number(self.buffered().map_or_else(|| self.source.block_for_one(), Ok)?))
     }
@@ -83,7 +83,7 @@ impl Numbers {
         self.source.is_ready()
     }
 
-    #[inline]
+    #[inline(always)]
     fn buffered(&self) -> Option<Drawn<i64>> {
         let source = &*self.source;
         source.draw(|buffer| buffer.take(|| source.bell.ring()))

@@ -1,5 +1,7 @@
 //! Printing a number.
 
+use std::io::Write;
+
 use super::{Fixed, Format, Part};
 use crate::Period;
 
@@ -20,7 +22,7 @@ pub(super) const BLOCK: usize = 32;
 
 impl Format {
     /// Appends a number to `out`, with the serial padded to `width`.
-    #[inline]
+    #[inline(always)]
     pub fn render(&self, out: &mut Vec<u8>, partition: &str, date: Period, serial: u64, width: u8) {
         for part in &self.parts {
             match part {
@@ -49,19 +51,52 @@ impl Fixed {
     }
 }
 
+/// Prints sixteen digits at once, and keeps as many as are needed.
 #[inline]
-fn render_serial(out: &mut Vec<u8>, mut serial: u64, width: u8) {
-    let digits = serial.checked_ilog10().map_or(1, |log| log as usize + 1);
-    let start = out.len();
-    out.extend_from_slice(&[b'0'; BLOCK]);
-    out.truncate(start + digits.max(width.into()));
-    let mut rest = &mut out[start..];
-    while let ([before @ .., tens, ones], 10..) = (&mut *rest, serial) {
-        [*tens, *ones] = PAIRS[(serial % 100) as usize];
-        let length = before.len();
-        (rest, serial) = (&mut rest[..length], serial / 100);
+fn render_serial(out: &mut Vec<u8>, serial: u64, width: u8) {
+    const EIGHT_DIGITS: u64 = 100_000_000;
+    if serial >= EIGHT_DIGITS * EIGHT_DIGITS || width > 16 {
+        return render_long_serial(out, serial, width);
     }
-    if let Some(ones) = rest.last_mut() {
-        *ones += serial as u8;
+    let digits =
+        u128::from(spread(serial / EIGHT_DIGITS)) | u128::from(spread(serial % EIGHT_DIGITS)) << 64;
+    let unused = (digits.trailing_zeros() / 8).min(16 - u32::from(width.max(1)));
+    let text = (digits >> (8 * unused)) | u128::from_le_bytes([b'0'; 16]);
+    let end = out.len() + 16 - unused as usize;
+    out.extend_from_slice(&text.to_le_bytes());
+    out.truncate(end);
+}
+
+#[cold]
+fn render_long_serial(out: &mut Vec<u8>, serial: u64, width: u8) {
+    let _ = write!(out, "{serial:0width$}", width = usize::from(width));
+}
+
+/// The eight digits of `value`, one a byte, the first in the lowest. Each line halves every group
+/// of digits, by multiplying with the reciprocal of 100 or 10.
+#[inline]
+fn spread(value: u64) -> u64 {
+    let fours = (value / 10_000) | ((value % 10_000) << 32);
+    let high = ((fours * 10_486) >> 20) & 0x0000_007F_0000_007F;
+    let twos = high | ((fours - 100 * high) << 16);
+    let high = ((twos * 103) >> 10) & 0x000F_000F_000F_000F;
+    high | ((twos - 10 * high) << 8)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_serial_prints_as_the_standard_library_prints_it() {
+        let edges = (0..19).flat_map(|power| [10_u64.pow(power) - 1, 10_u64.pow(power)]);
+        let groups = (0..10_000).map(|group| group * 1_0001_0001_0001);
+        for serial in edges.chain(groups).chain([i64::MAX as u64]) {
+            for width in [0, 1, 7, 16, 18] {
+                let mut out = b"x".to_vec();
+                render_serial(&mut out, serial, width);
+                assert_eq!(out, format!("x{serial:0width$}", width = width.into()).as_bytes());
+            }
+        }
     }
 }

@@ -31,6 +31,14 @@ impl Address {
         let url = url.trim();
         let (scheme, rest) = url.split_once(':').unwrap_or_default();
         let scheme = scheme.to_ascii_lowercase();
+        // Such a URL would put a piece of its password where drivers quote it, in errors and logs.
+        let after_host =
+            rest.trim_start_matches('/').split_once(['/', '?', '#']).unwrap_or_default().1;
+        if after_host.contains('@') && scheme != "sqlite" && !scheme.ends_with("unix") {
+            invalid!(
+                "the store URL has an @ after its host; in a password, percent-encode / ? # @"
+            );
+        }
         let needs = |feature: &str, compiled: bool| {
             if !compiled {
                 invalid!("{scheme}: URLs need the Cargo feature \"{feature}\" of idlease-client");
@@ -134,6 +142,7 @@ mod tests {
             "redis+cluster://app:hun,ter2@a:x",
             "unix:///run/redis.sock?user=app&pass=hunter2",
             "postgres://db/app?sslmode=require&password=hun@ter2",
+            "postgres://app:1/x?sslmode=hunter2@host/app",
             "app:hunter2@host",
         ] {
             let error = Address::parse(url).err().map(|error| error.to_string());

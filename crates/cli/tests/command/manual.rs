@@ -19,7 +19,8 @@ fn matches(shown: &str, printed: &str) -> bool {
 fn each_command_prints_what_the_manual_shows() {
     let program = Path::new(env!("CARGO_BIN_EXE_idlease"));
     for page in ["README.md", "docs/command.md"] {
-        let text = std::fs::read_to_string(format!("{}/../../{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let text = std::fs::read_to_string(format!("{}/../../{page}", env!("CARGO_MANIFEST_DIR")))
+            .unwrap();
         let blocks = text.split("```console").skip(1).map(|rest| rest.split("```").next().unwrap());
         let steps: Vec<_> = blocks.flat_map(|block| block.split("\n$ ").skip(1)).collect();
         assert!(steps.len() > 3, "{page}");
@@ -29,8 +30,12 @@ fn each_command_prints_what_the_manual_shows() {
             let (line, shown) = step.split_once('\n').unwrap_or((step, ""));
             let line = line.replace("redis://127.0.0.1:6379", &redis.url());
             let mut shell = Command::new("/bin/sh");
-            shell.env_clear().env("PATH", program.parent().unwrap()).env("HOME", idlease.data.path());
-            let output = shell.current_dir(idlease.data.path()).args(["-c", &line]).output().unwrap();
+            shell
+                .env_clear()
+                .env("PATH", program.parent().unwrap())
+                .env("HOME", idlease.data.path());
+            let output =
+                shell.current_dir(idlease.data.path()).args(["-c", &line]).output().unwrap();
             assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
             let printed = String::from_utf8(output.stdout).unwrap();
             assert!(shown.is_empty() || matches(shown.trim(), printed.trim()), "{line}: {printed}");
