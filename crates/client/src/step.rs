@@ -92,8 +92,15 @@ impl Demand {
         self.weight / (MEMORY * (1.0 - (-self.age.max(1.0) / MEMORY).exp()))
     }
 
+    /// The room to keep under a ceiling, which is what a recovery skips: a step and a half, or
+    /// about fifteen minutes of demand.
+    pub fn reserve(&self, step: u64, period: Duration) -> u64 {
+        let step = self.over(period).max(step);
+        step.saturating_add(step / 2)
+    }
+
     /// The IDs to expect in the next ten minutes, or in `horizon` if that is shorter.
-    pub fn over(&self, horizon: Duration) -> u64 {
+    fn over(&self, horizon: Duration) -> u64 {
         let expected = self.rate() * horizon.min(HORIZON).as_secs_f64().max(1e-3);
         expected.min(self.weight * GROWTH * self.age.max(1.0)) as u64
     }
@@ -118,9 +125,11 @@ mod tests {
     }
 
     #[test]
-    fn a_steady_rate_gets_about_ten_minutes() {
-        let step = run(&mut Demand::default(), 1000, 60);
+    fn a_steady_rate_gets_about_ten_minutes_and_a_reserve_of_fifteen() {
+        let mut demand = Demand::default();
+        let step = run(&mut demand, 1000, 60);
         assert!((570_000..630_000).contains(&step), "{step}");
+        assert!((855_000..945_000).contains(&demand.reserve(step, Duration::MAX)));
     }
 
     #[test]

@@ -122,10 +122,8 @@ impl Feeder {
         self.source.family.prefetch.step(&self.demand, span, self.period_length)
     }
 
-    /// The room to keep under a ceiling: about fifteen minutes of demand.
     fn reserve(&self) -> u64 {
-        let step = self.demand.over(self.period_length).max(self.reading.step);
-        step.saturating_add(step / 2)
+        self.demand.reserve(self.reading.step, self.period_length)
     }
 
     pub(super) fn finish(&mut self, Done { counter, outcome }: Done) {

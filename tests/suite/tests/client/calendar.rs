@@ -2,7 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use idlease_broker::{Broker, store::MemoryStore};
+use idlease_broker::{
+    Broker,
+    store::{Lineage, MemoryStore, Server},
+};
 use idlease_client::{Alteration, Client, Definition, Error, Numbers, Unit, jiff::Timestamp};
 use idlease_rig::{Redis, wait_until};
 use idlease_suite::{assert_distinct, block_on};
@@ -138,6 +141,32 @@ fn buffering_clients_cross_midnight_under_load_and_a_clock_that_steps_back_repea
     assert!(clients[0].next_blocking().unwrap().to_string().starts_with("20190218"));
     assert!(all.contains(&20_190_218_000_000_001), "the new day has a counter of its own");
     assert_distinct(all);
+}
+
+#[tokio::test]
+async fn a_period_that_begins_well_after_a_loss_needs_no_floor() {
+    let store = Arc::new(MemoryStore::default());
+    let next_at = async |time, run: &str| {
+        let lineage = Lineage { replication: run.into(), run: run.into(), followed: 0 };
+        let server = Server {
+            lineage,
+            inherited: false,
+            append_only: false,
+            replaceable: false,
+            backlog: false,
+        };
+        store.contents().server = Some(server);
+        store.contents().now = at(time).as_millisecond();
+        let client =
+            Client::builder("").connect_to(Broker::with_stores(store.clone(), None)).await?;
+        let _ = client.create_new(dated("{yyyyMMddHHmm}-{seq}", "UTC")).await;
+        Ok::<_, Error>(client.numbers("n").await?.next().await?.to_string())
+    };
+    assert_eq!(next_at("2020-01-01T00:00:10Z", "first").await.unwrap(), "202001010000-1");
+    for soon_after in ["2020-01-01T00:00:30Z", "2020-01-01T00:01:10Z"] {
+        assert!(matches!(next_at(soon_after, "second").await, Err(Error::NeedsFloor { .. })));
+    }
+    assert_eq!(next_at("2020-01-01T00:02:10Z", "second").await.unwrap(), "202001010002-1");
 }
 
 #[test]
