@@ -20,7 +20,7 @@ use crate::{
     Options,
     app::App,
     problem::{self, Kind},
-    routes::Routes,
+    routes::{Recent, Routes},
 };
 
 /// The most bytes in a request's line and headers.
@@ -71,10 +71,10 @@ pub async fn serve(
                 let _ = stream.set_nodelay(true);
                 let mut stream = TimeoutWriter::new(stream);
                 stream.set_timeout(Some(peer_timeout));
-                let routes = routes.clone();
+                let own = Arc::new((routes.clone(), Recent::default()));
                 let service = service_fn(move |request| {
-                    let routes = routes.clone();
-                    async move { Ok::<_, Infallible>(routes.answer(request).await) }
+                    let own = own.clone();
+                    async move { Ok::<_, Infallible>(own.0.answer(&own.1, request).await) }
                 });
                 let stream = TokioIo::new(Box::pin(stream));
                 connections.increment(1);

@@ -1,9 +1,12 @@
 //! The routes under `/v1`.
 
-use idlease_rig::Redis;
+use idlease_rig::{Redis, wait_until};
 use serde_json::json;
 
-use crate::server::Site;
+use crate::{
+    http::{Connection, PATIENCE},
+    server::Site,
+};
 
 #[test]
 fn a_sequence_is_created_used_shown_and_deleted() {
@@ -146,4 +149,23 @@ fn the_openapi_document_has_every_operation_and_schema() {
         let pointer = reference.split('"').next().unwrap();
         assert!(document.pointer(pointer).is_some(), "{pointer}");
     }
+}
+
+#[test]
+fn one_connection_follows_changes_of_name_partition_and_definition() {
+    let site = Site::sqlite();
+    site.run("create a");
+    site.run("create b --format {partition}:{seq}");
+    let server = site.serve("");
+    let mut connection = Connection::to(server.port);
+    let mut next = |tail: &str| connection.ask(&format!("POST /v1/sequences/{tail}"), &[], "");
+    let tails = ["a/next", "a/next", "b/next?partition=x", "b/next?partition=y"];
+    assert_eq!(tails.map(|tail| next(tail).ids().remove(0)), ["1", "2", "x:1", "y:1"]);
+    next("b/next").problem(422, "invalid");
+    assert_eq!(next("a/next").ids(), ["3"]);
+    next("a/next?partition=x").problem(422, "invalid");
+
+    assert_eq!(server.ask("DELETE /v1/sequences/a").status, 204);
+    site.run("create a --format new{seq}");
+    wait_until("the new one serves", PATIENCE, || next("a/next").ids()[0].starts_with("new"));
 }

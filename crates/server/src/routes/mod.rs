@@ -22,6 +22,7 @@ use axum::{
     routing::get,
 };
 use hyper::body::Incoming;
+pub(crate) use next::Recent;
 pub(crate) use page::Survey;
 use tower_service::Service;
 use utoipa::{
@@ -82,9 +83,9 @@ impl Routes {
 
     /// The usual request for IDs goes straight to its handler: the router would allocate several
     /// times, which costs more than the IDs do.
-    pub async fn answer(&self, request: Request<Incoming>) -> Response {
+    pub async fn answer(&self, recent: &Recent, request: Request<Incoming>) -> Response {
         let mut response = match next::plain_name(&request) {
-            Some(name) => next::direct(&self.app, name, &request).await.into_response(),
+            Some(name) => next::direct(&self.app, recent, name, &request).await.into_response(),
             None => self.router.clone().call(request.map(Body::new)).await.into_response(),
         };
         response

@@ -8,7 +8,8 @@ use axum::{
     response::Response,
 };
 use hyper::body::{Body as _, Incoming};
-use idlease_client::Error;
+use idlease_client::{Error, NumberBatch, Numbers};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -73,7 +74,7 @@ async fn next(
     body.count.map(|count| check_count(count, MAX_COUNT)).transpose()?;
     let wanted =
         Wanted { count: query.count.or(body.count), partition: query.partition.or(body.partition) };
-    take(&app, &caller, &name, wanted, &headers).await
+    take(&app, &Recent::default(), &caller, &name, wanted, &headers).await
 }
 
 /// The name in a request for this route that has no body, and nothing to decode in its path.
@@ -85,17 +86,19 @@ pub(super) fn plain_name(request: &Request<Incoming>) -> Option<&str> {
 
 pub(super) async fn direct(
     app: &App,
+    recent: &Recent,
     name: &str,
     request: &Request<Incoming>,
 ) -> Result<Response, Problem> {
     let (uri, headers) = (request.uri(), request.headers());
     let caller = Caller::new(&app.options, headers, None)?;
     let wanted = if uri.query().is_some() { Query::of(uri)? } else { Wanted::default() };
-    take(app, &caller, name, wanted, headers).await
+    take(app, recent, &caller, name, wanted, headers).await
 }
 
 async fn take(
     app: &App,
+    recent: &Recent,
     caller: &Caller,
     name: &str,
     Wanted { count, partition }: Wanted,
@@ -103,11 +106,40 @@ async fn take(
 ) -> Result<Response, Problem> {
     caller.must(Role::Take, name)?;
     let count = check_count(count.unwrap_or(1), MAX_COUNT)?;
-    let (refusal, partition) = (|error| app.refusal(name, error), partition.as_deref());
-    let numbers = app.numbers(name, partition).await.map_err(refusal)?;
-    let batch = numbers.take(count).await.map_err(refusal)?;
+    let partition = partition.as_deref();
+    let taken = recent.take(app, name, partition, count).await;
+    let (numbers, batch) = taken.map_err(|error| app.refusal(name, error))?;
     let literals = [numbers.definition().format.as_deref(), partition];
     Ok(Style::accepted(headers).reply(batch, literals.into_iter().flatten()))
+}
+
+/// The handle that a connection used last. Opening one anew writes to counts that all cores share.
+#[derive(Default)]
+pub(crate) struct Recent(Mutex<Option<Arc<Numbers>>>);
+
+impl Recent {
+    async fn take(
+        &self,
+        app: &App,
+        name: &str,
+        partition: Option<&str>,
+        count: u64,
+    ) -> Result<(Arc<Numbers>, NumberBatch), Error> {
+        let last = self.0.lock().clone();
+        if let Some(last) =
+            last.filter(|last| partition.is_none() && last.definition().name == name)
+        {
+            match last.take(count).await {
+                // The sequence was deleted, and its name may be in use again.
+                Err(Error::NotFound { .. } | Error::Conflict { .. }) => {}
+                batch => return Ok((last, batch?)),
+            }
+        }
+        let numbers = Arc::new(Box::pin(app.numbers(name, partition)).await?);
+        let batch = numbers.take(count).await?;
+        *self.0.lock() = partition.is_none().then(|| numbers.clone());
+        Ok((numbers, batch))
+    }
 }
 
 pub(super) fn check_count(count: u64, limit: u64) -> Result<u64, Error> {
