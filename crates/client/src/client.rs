@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
+use futures_util::future::BoxFuture;
 use idlease_broker::{Broker, Error, Result};
 
 use crate::{
@@ -99,7 +100,9 @@ impl Client {
         if self.engine.registry.read().is_closed {
             return Err(Error::Closed);
         }
-        let work = Box::pin(work(BrokerHandle(self.engine.clone())));
+        // As a trait object, its deep type stays out of callers' futures, whose `Send` check it
+        // would push past the compiler's recursion limit.
+        let work: BoxFuture<'static, _> = Box::pin(work(BrokerHandle(self.engine.clone())));
         match &*self.driver {
             Driver::Thread(thread) => thread.run(work).await,
             #[cfg(feature = "test-util")]

@@ -146,6 +146,9 @@ impl Broker {
     /// Makes room in a sequence, and returns its new definition.
     pub async fn alter(&self, name: &str, alteration: Alteration) -> Result<Definition> {
         let altered = self.amend(name, |view| {
+            if view.record.annex.is_some() {
+                return Err(Error::conflict(name, "belongs to a pool; load more codes instead"));
+            }
             let soon = view.rules.period(view.now + LEAD).max(view.current_period());
             let next = match soon {
                 Period::NONE => Period::NONE,

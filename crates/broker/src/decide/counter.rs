@@ -86,7 +86,8 @@ pub(crate) fn judge(view: &View, seen: Option<Seen>, answer: Option<Answer>) -> 
                 None if !is_new => Verdict::Doubt(Cause::KeysLost),
                 None if last > Some(least) => Verdict::Doubt(Cause::Rollback),
                 None => resume(view, least, None),
-                Some(_) if reported > known(&view.cell) => {
+                // A value that is high enough will not do: it can be lost without anyone being told.
+                Some(_) if reported > guard.as_ref().map(|guard| guard.promised) => {
                     let promised = reported.unwrap_or_default();
                     let report = Guard { promised, ..guard.clone().unwrap_or_default() };
                     Verdict::Put(Put::new(report, Value::Keep))

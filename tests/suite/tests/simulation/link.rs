@@ -197,7 +197,10 @@ impl Store for Link {
                 }
                 _ => {}
             }
-            ready(node.store.write(&write))
+            let written = ready(node.store.write(&write));
+            let now = node.store.contents().now;
+            tracing::info!(now, ?written, ?write.record, ?write.counters);
+            written
         })
         .await
     }
