@@ -8,6 +8,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why a call failed. No variant ever holds a password.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
+// No part is smaller than a word. Seven bytes of padding would be copied in overlapping halves with
+// every `Result`, which stalls the processor for longer than taking an ID does.
+#[repr(u64)]
 pub enum Error {
     /// A name, URL, count, format or other argument is wrong. Nothing was consumed.
     #[error("{0}")]

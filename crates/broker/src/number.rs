@@ -15,7 +15,8 @@ pub struct Number {
     pub(crate) partition: Option<Arc<str>>,
     pub(crate) date: Period,
     pub(crate) serial: i64,
-    pub(crate) width: u8,
+    /// A whole word: with padding, moving a number would stall the processor's store buffer.
+    pub(crate) width: u64,
 }
 
 impl Number {
@@ -39,7 +40,7 @@ impl Number {
     #[inline(always)]
     pub fn write_to(&self, out: &mut Vec<u8>) {
         let partition = self.partition().unwrap_or_default();
-        self.format.render(out, partition, self.date, self.serial as u64, self.width);
+        self.format.render(out, partition, self.date, self.serial as u64, self.width as u8);
     }
 
     /// Appends this number with each of `serials` in turn, each followed by `separator`.

@@ -82,6 +82,8 @@ pub(crate) enum Disk {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+// A whole word, as every part of `Error` must be.
+#[repr(u64)]
 pub enum Cause {
     /// Redis restarted, a replica was promoted, or the slot moved.
     NewLineage,

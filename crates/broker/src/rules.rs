@@ -173,7 +173,7 @@ impl Rules {
         serial: i64,
         width: u8,
     ) -> Number {
-        Number { format: self.format, partition, date, serial, width }
+        Number { format: self.format, partition, date, serial, width: width.into() }
     }
 
     pub(crate) fn render(

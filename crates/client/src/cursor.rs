@@ -1,10 +1,14 @@
 //! A private block of IDs.
 
-use std::{future::poll_fn, sync::atomic::Ordering::Relaxed, task::Poll};
+use std::sync::atomic::Ordering::Relaxed;
 
 use idlease_broker::Result;
 
-use crate::{Batch, Sequence};
+use crate::{
+    Batch, Sequence,
+    next::Take,
+    source::{Drawn, Source},
+};
 
 /// Blocks double from one ID up to this, so a cursor wastes no more than it has used.
 const LARGEST_BLOCK: u64 = 1 << 16;
@@ -46,31 +50,13 @@ impl Cursor {
     #[inline]
     #[allow(clippy::should_implement_trait)]
     pub fn next(&mut self) -> impl Future<Output = Result<i64>> + Send + Unpin {
-        let mut answer = None;
-        poll_fn(move |context| {
-            if answer.is_none()
-                && let Some(id) = self.buffered()
-            {
-                return Poll::Ready(Ok(id));
-            }
-            self.sequence.source.poll_one(&mut answer, context).map_ok(|drawn| drawn.ids)
-        })
+        self.awaited()
     }
 
     /// [`Cursor::next`] for plain threads.
     #[inline]
     pub fn next_blocking(&mut self) -> Result<i64> {
-        self.buffered().map_or_else(|| self.sequence.next_blocking(), Ok)
-    }
-
-    #[inline]
-    fn buffered(&mut self) -> Option<i64> {
-        if self.next == self.end || self.epoch != self.sequence.source.epoch.load(Relaxed) {
-            self.refill()?;
-        }
-        let id = self.next;
-        self.next = id.wrapping_add(self.stride);
-        Some(id)
+        self.blocking()
     }
 
     #[cold]
@@ -88,5 +74,29 @@ impl Cursor {
         (self.next, self.stride) = (block.start(), block.stride());
         self.end = block.end().wrapping_add(self.stride);
         Some(())
+    }
+}
+
+impl Take for &mut Cursor {
+    type Item = i64;
+
+    #[inline(always)]
+    fn source(&self) -> &Source {
+        &self.sequence.source
+    }
+
+    #[inline(always)]
+    fn buffered(&mut self) -> Option<Drawn<i64>> {
+        if self.next == self.end || self.epoch != self.sequence.source.epoch.load(Relaxed) {
+            self.refill()?;
+        }
+        let id = self.next;
+        self.next = id.wrapping_add(self.stride);
+        Some(Drawn::plain(id))
+    }
+
+    #[inline(always)]
+    fn item(&self, drawn: Drawn<i64>) -> i64 {
+        drawn.ids
     }
 }

@@ -35,6 +35,7 @@ mod engine;
 mod feeder;
 mod manage;
 mod metrics;
+mod next;
 mod numbers;
 #[cfg(feature = "prometheus")]
 pub mod prometheus;

@@ -6,6 +6,7 @@ use idlease_broker::{Definition, Known, Number, Period, Result, Segment};
 
 use crate::{
     Batch, Client,
+    next::Take,
     source::{Drawn, Source},
 };
 
@@ -35,19 +36,19 @@ impl Numbers {
     /// The next number.
     #[inline]
     pub fn next(&self) -> impl Future<Output = Result<Number>> + Send + Unpin {
-        self.source.next(|| Some(self.number(self.buffered()?)), |drawn| self.number(drawn))
+        self.awaited()
     }
 
     /// [`Numbers::next`] for plain threads. It needs no runtime.
     #[inline(always)]
     pub fn next_blocking(&self) -> Result<Number> {
-        Ok(self.number(self.buffered().map_or_else(|| self.source.block_for_one(), Ok)?))
+        self.blocking()
     }
 
     /// The next number, if one is buffered. It never waits.
     #[inline]
     pub fn try_next(&self) -> Result<Number> {
-        Ok(self.number(self.buffered().map_or_else(|| self.source.miss(), Ok)?))
+        self.at_once()
     }
 
     /// Exactly `count` numbers of one period, or an error and none of them.
@@ -83,18 +84,27 @@ impl Numbers {
         self.source.is_ready()
     }
 
-    #[inline(always)]
-    fn buffered(&self) -> Option<Drawn<i64>> {
-        let source = &*self.source;
-        source.draw(|buffer| buffer.take(|| source.bell.ring()))
-    }
-
     fn batch(&self, drawn: Drawn<Batch>) -> NumberBatch {
         NumberBatch { drawn, known: self.known.clone(), partition: self.source.partition.clone() }
     }
+}
 
-    #[inline]
-    fn number(&self, Drawn { ids, date, width }: Drawn<i64>) -> Number {
+impl Take for &Numbers {
+    type Item = Number;
+
+    #[inline(always)]
+    fn source(&self) -> &Source {
+        &self.source
+    }
+
+    #[inline(always)]
+    fn buffered(&mut self) -> Option<Drawn<i64>> {
+        let source = &*self.source;
+        source.draw(|buffer| buffer.take(move || source.bell.ring()))
+    }
+
+    #[inline(always)]
+    fn item(&self, Drawn { ids, date, width }: Drawn<i64>) -> Number {
         self.known.rules().number(self.source.partition.clone(), date, ids, width)
     }
 }

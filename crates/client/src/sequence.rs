@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use idlease_broker::Result;
 
-use crate::{Batch, Client, Cursor, source::Source};
+use crate::{
+    Batch, Client, Cursor,
+    next::Take,
+    source::{Drawn, Source},
+};
 
 /// Hands out the IDs of one sequence. Clones, and all handles of one name, share one buffer.
 ///
@@ -33,13 +37,13 @@ impl Sequence {
     /// `NeedsFloor`, `NotFound` and `Closed` come at once.
     #[inline]
     pub fn next(&self) -> impl Future<Output = Result<i64>> + Send + Unpin {
-        self.source.next(|| self.buffered(), |drawn| drawn.ids)
+        self.source.as_ref().awaited()
     }
 
     /// [`Sequence::next`] for plain threads. It needs no runtime.
     #[inline]
     pub fn next_blocking(&self) -> Result<i64> {
-        self.buffered().map_or_else(|| self.block(), Ok)
+        self.source.as_ref().blocking()
     }
 
     /// The next ID, if one is buffered. It never waits.
@@ -48,7 +52,7 @@ impl Sequence {
     /// `Dry` while a refill is under way, or else the reason why leasing has stopped.
     #[inline]
     pub fn try_next(&self) -> Result<i64> {
-        self.buffered().map_or_else(|| Ok(self.source.miss()?.ids), Ok)
+        self.source.as_ref().at_once()
     }
 
     /// Exactly `count` IDs, or an error and none of them. A count of 0 gives an empty batch.
@@ -90,16 +94,24 @@ impl Sequence {
     pub fn known(&self) -> Arc<idlease_broker::Known> {
         self.source.family.known()
     }
+}
 
-    #[inline]
-    fn buffered(&self) -> Option<i64> {
-        let source = &*self.source;
-        source.buffer().take(|| source.bell.ring())
+impl Take for &Source {
+    type Item = i64;
+
+    #[inline(always)]
+    fn source(&self) -> &Source {
+        self
     }
 
-    #[cold]
-    #[inline(never)]
-    fn block(&self) -> Result<i64> {
-        Ok(self.source.block_for_one()?.ids)
+    #[inline(always)]
+    fn buffered(&mut self) -> Option<Drawn<i64>> {
+        let source = *self;
+        source.buffer().take(move || source.bell.ring()).map(Drawn::plain)
+    }
+
+    #[inline(always)]
+    fn item(&self, drawn: Drawn<i64>) -> i64 {
+        drawn.ids
     }
 }

@@ -21,8 +21,8 @@ use idlease_broker::{Error, Period, Result, Unit};
 use parking_lot::Mutex;
 
 use crate::{
-    Batch, MAX_BATCH, bell::Bell, buffer::Buffer, clock::Clock, dial::Dial, registry::Family,
-    stats::Reading,
+    Batch, MAX_BATCH, bell::Bell, buffer::Buffer, clock::Clock, dial::Dial, feeder::Relay,
+    registry::Family, stats::Reading,
 };
 
 /// The buffer of one period.
@@ -54,13 +54,35 @@ pub(crate) struct Drawn<T> {
     pub width: u8,
 }
 
-type Answer = oneshot::Receiver<Result<Drawn<Batch>>>;
+/// What a waiting caller is sent.
+#[derive(Debug)]
+pub(crate) struct Reply {
+    pub outcome: Result<Drawn<Batch>>,
+    /// Other callers, whom this one wakes by dropping it.
+    pub _relay: Option<Relay>,
+}
+
+impl From<Result<Drawn<Batch>>> for Reply {
+    fn from(outcome: Result<Drawn<Batch>>) -> Reply {
+        Reply { outcome, _relay: None }
+    }
+}
+
+pub(crate) type Answer = oneshot::Receiver<Reply>;
+
+impl Drawn<i64> {
+    /// An ID that is not printed.
+    #[inline(always)]
+    pub fn plain(id: i64) -> Drawn<i64> {
+        Drawn { ids: id, date: Period::NONE, width: 0 }
+    }
+}
 
 /// A caller in the queue. One that asks for no IDs waits for the buffer to be filled.
 #[derive(Debug)]
 pub(crate) struct Waiter {
     pub count: u64,
-    pub reply: oneshot::Sender<Result<Drawn<Batch>>>,
+    pub reply: oneshot::Sender<Reply>,
     /// When the feeder first saw it, and the date at that moment.
     pub since: Option<(Instant, Period)>,
 }
@@ -156,27 +178,7 @@ impl Source {
         serves(&lane).then_some(Drawn { ids, date, width })
     }
 
-    /// Takes one ID from the buffer or, failing that, from the queue.
-    ///
-    /// It is not an `async fn`, whose state would be written to memory on every call: an atomic
-    /// add waits for all earlier writes.
-    #[inline]
-    pub fn next<T>(
-        &self,
-        mut buffered: impl FnMut() -> Option<T> + Unpin,
-        served: impl Fn(Drawn<i64>) -> T + Unpin,
-    ) -> impl Future<Output = Result<T>> + Unpin {
-        let mut answer = None;
-        poll_fn(move |context| {
-            if answer.is_none()
-                && let Some(taken) = buffered()
-            {
-                return Poll::Ready(Ok(taken));
-            }
-            self.poll_one(&mut answer, context).map_ok(&served)
-        })
-    }
-
+    /// Waits for one ID.
     #[cold]
     #[inline(never)]
     pub fn poll_one(
@@ -184,15 +186,19 @@ impl Source {
         answer: &mut Option<Answer>,
         context: &mut Context<'_>,
     ) -> Poll<Result<Drawn<i64>>> {
-        let outcome = ready!(answer.get_or_insert_with(|| self.enqueue(1)).poll_unpin(context));
-        let Drawn { mut ids, date, width } = outcome.unwrap_or(Err(Error::Closed))?;
+        let reply = ready!(answer.get_or_insert_with(|| self.enqueue(1)).poll_unpin(context));
+        *answer = None;
+        let Drawn { mut ids, date, width } =
+            reply.map_or(Err(Error::Closed), |reply| reply.outcome)?;
         Poll::Ready(Ok(Drawn { ids: ids.next().ok_or(Error::Dry)?, date, width }))
     }
 
+    /// The error is boxed, so that the caller's result can stay in registers.
     #[cold]
     #[inline(never)]
-    pub fn block_for_one(&self) -> Result<Drawn<i64>> {
-        pollster::block_on(self.next(|| None, |drawn| drawn))
+    pub fn block_for_one(&self) -> Result<Drawn<i64>, Box<Error>> {
+        let mut answer = None;
+        pollster::block_on(poll_fn(|context| self.poll_one(&mut answer, context))).map_err(Box::new)
     }
 
     /// Takes `count` IDs of one period: all of them, or none.
@@ -227,7 +233,7 @@ impl Source {
 
     /// Joins the queue. The feeder keeps the deadline, so the caller needs no runtime.
     pub async fn wait(&self, count: u64) -> Result<Drawn<Batch>> {
-        self.enqueue(count).await.unwrap_or(Err(Error::Closed))
+        self.enqueue(count).await.map_or(Err(Error::Closed), |reply| reply.outcome)
     }
 
     #[cold]
@@ -238,7 +244,7 @@ impl Source {
         #[cfg(feature = "test-util")]
         let outcome = outcome.or_else(|| Some(self.direct.as_ref()?.take(self, count)));
         match outcome {
-            Some(outcome) => drop(reply.send(outcome)),
+            Some(outcome) => drop(reply.send(outcome.into())),
             None => {
                 inbox.waiters.push(Waiter { count, reply, since: None });
                 drop(inbox);
@@ -253,7 +259,7 @@ impl Source {
     pub fn miss(&self) -> Result<Drawn<i64>> {
         #[cfg(feature = "test-util")]
         if self.direct.is_some() {
-            return self.block_for_one();
+            return self.block_for_one().map_err(|error| *error);
         }
         if self.family.is_strict {
             return Err(Error::Invalid("a strict sequence buffers nothing; use next".to_owned()));

@@ -3,13 +3,16 @@
 use std::{
     pin::Pin,
     sync::{Arc, atomic::Ordering::Relaxed},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use idlease_broker::{Counter, Error, Lease, Period, Result, Want, backoff};
 
 use super::{Feeder, width};
 use crate::{Batch, engine::TICK, stats::tally};
+
+/// Longer than a nearby store takes, and too short to matter to a deadline.
+const DEAFNESS: Duration = Duration::from_millis(20);
 
 pub(super) type Job = Pin<Box<dyn Future<Output = Done> + Send>>;
 
@@ -57,6 +60,7 @@ impl Feeder {
                 stock.lease.not_before = None;
             }
             if stock.lease.start(now) {
+                self.deaf_until = self.source.family.is_strict.then(|| now + DEAFNESS);
                 let date = date.max(stock.date);
                 let closes = if self.source.family.is_strict { date } else { Period::NONE };
                 let want = Want { least: shortfall, most: shortfall + step, reserve, date: closes };
@@ -135,6 +139,7 @@ impl Feeder {
             |result: &Result<()>| result.as_ref().err().filter(|e| e.is_retryable()).map(|_| TICK);
         match (outcome, stock) {
             (Outcome::Leased { result, sent, date }, _) => {
+                self.deaf_until = None;
                 crate::metrics::record_lease(now - sent);
                 let code = result.as_ref().map_or_else(Error::code, |_| "ok");
                 tally(&mut self.source.family.totals.lock().leases, code);

@@ -6,6 +6,7 @@
 mod chores;
 mod periods;
 mod queue;
+mod relay;
 mod stock;
 
 use std::{
@@ -17,6 +18,7 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use idlease_broker::{Error, Millis, Period};
 use tokio::sync::watch;
 
+pub(crate) use self::relay::Relay;
 use self::{chores::Job, queue::Queue, stock::Stock};
 use crate::{
     Batch,
@@ -47,6 +49,9 @@ pub(crate) struct Feeder {
     /// The value of `Engine::changes` that the stocks were last told of.
     changes: u64,
     is_sweeping: bool,
+    /// Callers who come during a strict lease can only wait for the next, so for a moment they
+    /// need not pay for waking the feeder.
+    deaf_until: Option<Instant>,
     reading: Reading,
     _running: watch::Receiver<()>,
 }
@@ -67,6 +72,7 @@ impl Feeder {
             period_length: Duration::MAX,
             changes: engine.changes.load(Relaxed),
             is_sweeping: false,
+            deaf_until: None,
             reading: Reading::default(),
             _running: engine.feeders.subscribe(),
             engine,
@@ -88,7 +94,7 @@ impl Feeder {
             tokio::select! {
                 biased;
                 Some(done) = self.jobs.next() => self.finish(done),
-                () = self.source.bell.wait() => {}
+                () = self.source.bell.wait(), if self.deaf_until.is_none() => {}
                 () = &mut timer => {}
             }
             // Callers can keep the bell ringing, and the replies that they wait for must get in.
@@ -101,6 +107,7 @@ impl Feeder {
     fn round(&mut self) -> Result<Instant, Error> {
         let waits = self.queue.collect(&self.source)?;
         let now = Instant::now();
+        self.deaf_until.take_if(|until| *until <= now);
         let turn = self.turn(now);
         self.queue.stamp(now, if turn.is_some() { self.date } else { periods::UNKNOWN });
 
@@ -131,6 +138,8 @@ impl Feeder {
         });
         let unclocked = turn.is_none() && !self.queue.is_empty();
         let others = [
+            self.deaf_until,
+            self.queue.chase_relays(now),
             self.queue.first_deadline(self.engine.deadline),
             turn.map(|next_turn| now + next_turn.min(TICK)),
             unclocked.then(|| now + periods::CLOCK_POLL),
@@ -203,6 +212,7 @@ impl Feeder {
     /// given back can still be handed out.
     async fn wind_down(&mut self, refusal: Error) {
         self.queue.fail_beyond(0, &refusal);
+        self.queue.chase_relays(Instant::now() + TICK);
         let mut tails: Vec<_> = (0..self.stocks.len()).map(|stock| self.empty(stock)).collect();
         self.measure(Instant::now(), 0);
         *self.source.reading.lock() = Reading::default();

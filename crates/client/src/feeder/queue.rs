@@ -4,14 +4,16 @@ use std::time::{Duration, Instant};
 
 use idlease_broker::{Error, MAX_STEP, Period};
 
+use super::relay::{CROWD, Delivery, GRACE, Relay};
 use crate::{
     Batch,
-    source::{Drawn, Source, Waiter},
+    source::{Drawn, Reply, Source, Waiter},
 };
 
 #[derive(Debug, Default)]
 pub(super) struct Queue {
     waiters: Vec<Waiter>,
+    relays: Vec<(Instant, Relay)>,
 }
 
 impl Queue {
@@ -55,25 +57,40 @@ impl Queue {
         let mut left = before;
         let servable = self.waiters.extract_if(.., |waiter| {
             let is_eligible = waiter.since.is_some_and(|(at, then)| date(at, then).is_some());
+            let is_eligible = is_eligible && !waiter.reply.is_canceled();
             let fits = is_eligible && (1..=left).contains(&waiter.count);
             left -= if fits { waiter.count } else { 0 };
             fits
         });
-        for Waiter { count, reply, since } in servable {
+        let deliveries = servable.map(|Waiter { count, reply, since }| {
             let date = since.and_then(|(at, then)| date(at, then)).unwrap_or_default();
-            if let Err(Ok(unwanted)) =
-                reply.send(Ok(Drawn { ids: ids.split_front(count), date, width }))
-            {
-                *ids = Batch::of(unwanted.ids.segments().chain(ids.segments()));
-            }
-        }
+            (reply, Drawn { ids: ids.split_front(count), date, width })
+        });
+        let deliveries = deliveries.collect();
+        self.deliver(deliveries);
         before - ids.size()
+    }
+
+    fn deliver(&mut self, mut deliveries: Vec<Delivery>) {
+        if deliveries.len() < CROWD {
+            return drop(Relay::new(deliveries));
+        }
+        let (reply, drawn) = deliveries.remove(0);
+        let relay = Relay::new(deliveries);
+        self.relays.push((Instant::now() + GRACE, relay.clone()));
+        let _ = reply.send(Reply { outcome: Ok(drawn), _relay: Some(relay) });
+    }
+
+    /// Wakes the callers whom their relay has not, and returns when to look again.
+    pub fn chase_relays(&mut self, now: Instant) -> Option<Instant> {
+        self.relays.retain(|(due, relay)| now < *due && !relay.is_done());
+        self.relays.first().map(|&(due, _)| due)
     }
 
     /// Answers those who only wait for the buffer to be filled.
     pub fn release_openers(&mut self) {
         for waiter in self.waiters.extract_if(.., |waiter| waiter.count == 0) {
-            let _ = waiter.reply.send(Ok(Drawn::default()));
+            let _ = waiter.reply.send(Ok(Drawn::default()).into());
         }
     }
 
@@ -98,7 +115,7 @@ impl Queue {
 
     fn fail(&mut self, error: &Error, which: impl FnMut(&mut Waiter) -> bool) {
         for waiter in self.waiters.extract_if(.., which) {
-            let _ = waiter.reply.send(Err(error.clone()));
+            let _ = waiter.reply.send(Err(error.clone()).into());
         }
     }
 }
