@@ -95,8 +95,10 @@ fn carry(view: &View, cell: &Cell, ledger: &Record, held: Option<&Cell>) -> Opti
         None if ledger.doubt.is_some() && from.era != ledger.era => {
             (Guard { promised: bound, ..Guard::default() }, Value::Keep)
         }
-        // Its ceiling becomes its first grant, so the counter carries on without a gap.
+        // Its ceiling becomes its first grant, so the counter carries on without a gap. Anything
+        // above that ceiling may belong to an earlier run.
         None => {
+            let grant = Grant { owner: from.token, after: from.base, through: bound };
             let guard = Guard {
                 token: fresh_token(),
                 ceiling: i64::MAX,
@@ -104,7 +106,7 @@ fn carry(view: &View, cell: &Cell, ledger: &Record, held: Option<&Cell>) -> Opti
                 life: ledger.life,
                 base: bound,
                 promised: view.rules.origin(),
-                grant: Some(Grant { owner: from.token, after: from.base, through: bound }),
+                grant: (from.ceiling == bound).then_some(grant),
                 revision: 0,
             };
             (guard, Value::Set(bound))

@@ -56,7 +56,7 @@ fn no_schedule_repeats_an_id_and_all_make_progress_once_healed() {
         tracing_subscriber::fmt().without_time().with_test_writer().init();
     }
     // Rare schedules that each need a guard which the first few thousand do not.
-    let rare = [21_036, 158_271];
+    let rare = [21_036, 158_271, 935_115];
     let all = 0..setting("IDLEASE_SCHEDULES").unwrap_or(3000);
     for seed in setting("IDLEASE_SEED").map_or(all.chain(rare).collect(), |seed| vec![seed]) {
         let setup = SETUPS[(seed % 5) as usize];
