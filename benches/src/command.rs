@@ -41,14 +41,18 @@ fn build() -> Result<PathBuf> {
 pub struct Program(PathBuf);
 
 impl Program {
+    /// `idlease`, with this place and these arguments.
+    pub fn at(&self, place: &Place, arguments: &[&str]) -> Command {
+        let mut command = Command::new(&self.0);
+        command.env_clear().args(["--store", &place.store, "--prefix", &place.prefix]);
+        command.args(place.ledger.iter().flat_map(|ledger| ["--ledger", ledger]));
+        command.args(arguments);
+        command
+    }
+
     /// `idlease next NAME -n COUNT`
     pub fn next(&self, place: &Place, name: &str, count: u64) -> Command {
-        let mut command = Command::new(&self.0);
-        command.env_remove("IDLEASE_LEDGER");
-        command.args(["--store", &place.store, "--prefix", &place.prefix]);
-        command.args(place.ledger.iter().flat_map(|ledger| ["--ledger", ledger]));
-        command.args(["next", name, "-n", &count.to_string()]);
-        command
+        self.at(place, &["next", name, "-n", &count.to_string()])
     }
 }
 

@@ -1,4 +1,4 @@
-//! The rows for one sequence: each feature, by the library and by the command.
+//! The rows for one sequence: each feature, by the library, the command and HTTP.
 
 use std::time::{Duration, Instant};
 
@@ -13,9 +13,10 @@ use idlease_client::Definition;
 use idlease_rig::Redis;
 use pollster::block_on;
 
-use super::{Column, per_second, stores::Store};
+use super::{Column, http::Service, per_second, stores::Store};
 use crate::command::{Program, seconds, seq};
 
+const COLD_START: &str = "first ID after a cold start, library";
 const PARTITION: &str = "intranet";
 const SIZES: [u64; 5] = [1, 100, 10_000, 1_000_000, 100_000_000];
 
@@ -36,6 +37,7 @@ enum Feature {
 enum Case {
     Library { feature: Feature, call: Call, threads: usize },
     Command(Feature),
+    Http { feature: Feature, connections: usize },
 }
 
 impl Feature {
@@ -70,7 +72,7 @@ impl Feature {
     fn name(self) -> String {
         match self {
             Feature::Batch(size) => format!("batch of {size}"),
-            other => format!("{other:?}"),
+            other => format!("{other:?}").to_lowercase(),
         }
     }
 }
@@ -91,22 +93,41 @@ impl Case {
             if !matches!(feature, Cursor | Feature::Batch(1)) {
                 cases.push(Case::Command(feature));
             }
+            let connections: &[usize] = match feature {
+                Plain | Strict => &[1, 64],
+                Dated | Partitioned | Feature::Batch(100 | 10_000) => &[1],
+                Cursor | Feature::Batch(_) => &[],
+            };
+            cases
+                .extend(connections.iter().map(|&connections| Case::Http { feature, connections }));
         }
         cases
     }
 
     fn name(self) -> String {
-        let name = match self {
+        match self {
             Case::Library { feature, call, threads } => {
                 format!("{}, {call:?}, {}", feature.name(), plural(threads, "thread"))
+                    .to_lowercase()
             }
             Case::Command(feature) => format!("{}, command", feature.name()),
-        };
-        name.to_lowercase()
+            Case::Http { feature, connections } => {
+                format!("{}, HTTP, {}", feature.name(), plural(connections, "connection"))
+            }
+        }
     }
 
     fn measure(self, store: &Throwaway, program: &Program, trial: Duration) -> Result<String> {
         match self {
+            Case::Http { feature, connections } => {
+                let (name, count) = (store.create(feature.definition())?, feature.size());
+                let mut request = format!("POST /v1/sequences/{name}/next?count={count}");
+                if feature == Feature::Partitioned {
+                    request += &format!("&partition={PARTITION}");
+                }
+                let service = Service::start(program, &store.place)?;
+                warm_rate(&service.contender(request, count), connections, trial)
+            }
             Case::Library { feature, call, threads } => {
                 warm_rate(&feature.contender(store, call)?, threads, trial)
             }
@@ -121,9 +142,14 @@ impl Case {
         }
     }
 
-    fn baseline(self, redis: &Place, trial: Duration) -> Result<String> {
+    fn baseline(self, redis: &Place, program: &Program, trial: Duration) -> Result<String> {
         let (feature, threads) = match self {
             Case::Library { feature, threads, .. } => (feature, threads),
+            Case::Http { connections, .. } => {
+                let service = Service::start(program, redis)?;
+                let health = service.contender("GET /healthz".to_owned(), 1);
+                return Ok(format!("/healthz: {}", warm_rate(&health, connections, trial)?));
+            }
             Case::Command(feature) => {
                 return Ok(format!("seq: {}", median_time(|| seconds(&mut seq(feature.size())))?));
             }
@@ -147,16 +173,25 @@ pub(super) fn measure(
     for case in Case::all() {
         column.push(case.name(), case.measure(&throwaway, program, trial))?;
     }
-    column.push("first ID after a cold start, library", cold_start(&throwaway))
+    column.push(COLD_START, cold_start(&throwaway))
 }
 
-pub(super) fn baselines(trial: Duration) -> Result<Column> {
-    let (redis, mut column) = (Redis::start(), Column::default());
+pub(super) fn baselines(
+    redis: &Redis,
+    program: &Program,
+    trial: Duration,
+    column: &mut Column,
+) -> Result<()> {
     let place = Place::new(redis.url(), None);
     for case in Case::all() {
-        column.push(case.name(), case.baseline(&place, trial))?;
+        column.push(case.name(), case.baseline(&place, program, trial))?;
     }
-    Ok(column)
+    let first_incr = median_time(|| {
+        let start = Instant::now();
+        redis.query::<i64>(&["INCR", "cold"]);
+        Ok(start.elapsed().as_secs_f64())
+    });
+    column.push(COLD_START, first_incr.map(|time| format!("connect, INCR: {time}")))
 }
 
 /// From no client to an ID of a sequence that exists.
@@ -178,6 +213,6 @@ pub(super) fn warm_rate(contender: &Contender, threads: usize, trial: Duration) 
     contender.rate(&Plan::flat(threads, trial)).map(per_second)
 }
 
-fn median_time(mut run: impl FnMut() -> Result<f64>) -> Result<String> {
+pub(super) fn median_time(mut run: impl FnMut() -> Result<f64>) -> Result<String> {
     Ok(time(interleave(&[()], RUNS, |()| run())?[0]))
 }

@@ -8,14 +8,21 @@ use std::{
 
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use idlease_bench::{Contender, Sink, Taken, Taker, display::time, interrupt, repeat};
+use idlease_bench::{Contender, Sink, Taken, Taker, baseline, display::time, interrupt, repeat};
 use idlease_client::{Client, Definition, Sequence};
+use idlease_rig::Redis;
 use pollster::block_on;
+use tokio::runtime;
 
 use super::{Column, Matrix, calls::warm_rate, per_second, stores::Store};
 
 const SEQUENCES: usize = 10_000;
 const PARTITIONS: usize = 100_000;
+
+const CREATING: &str = "10000 sequences, creating";
+const OPENING: &str = "10000 sequences, opening";
+const REFILLING: &str = "10000 sequences, all refilled after an outage";
+const FIRST_OF_EACH: &str = "100000 partitions, first ID of each";
 
 /// Calls in flight while a crowd is made.
 const CALLERS: usize = 64;
@@ -28,15 +35,15 @@ pub(super) fn measure(store: &Store, matrix: &Matrix, column: &mut Column) -> Re
     let name = |index| format!("crowd-{index}");
     let created =
         gather(SEQUENCES, matrix.patience, |index| client.create_new(Definition::new(name(index))));
-    column.push("10000 sequences, creating", rate_of(&created, SEQUENCES))?;
+    column.push(CREATING, rate_of(&created, SEQUENCES))?;
 
     let count = created.map_or(0, |(created, _)| created.len());
     let opened = gather(count, matrix.patience, async |index| client.sequence(&name(index)).await);
-    column.push("10000 sequences, opening", rate_of(&opened, SEQUENCES))?;
+    column.push(OPENING, rate_of(&opened, SEQUENCES))?;
 
     let open = opened.map(|(open, _)| open).unwrap_or_default();
     let refilled = refill(store, &open).map(|cell| short_of(cell, open.len(), SEQUENCES));
-    column.push("10000 sequences, all refilled after an outage", refilled)?;
+    column.push(REFILLING, refilled)?;
     for wanted in [100, SEQUENCES] {
         let some: Arc<[Sequence]> = open.iter().take(wanted).cloned().collect();
         let count = some.len();
@@ -51,9 +58,27 @@ pub(super) fn measure(store: &Store, matrix: &Matrix, column: &mut Column) -> Re
     block_on(client.close());
 
     let client = store.place.builder().connect_blocking()?;
-    column.push("100000 partitions, first ID of each", partitions(&client, matrix.patience))?;
+    column.push(FIRST_OF_EACH, partitions(&client, matrix.patience))?;
     block_on(client.close());
     Ok(())
+}
+
+/// One `INCR` on each of as many keys, with as many calls in flight.
+pub(super) fn baselines(redis: &Redis, column: &mut Column) -> Result<()> {
+    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    let connection = runtime.block_on(baseline::connect(&redis::Client::open(redis.url())?))?;
+    let incr = async |index| {
+        redis::Cmd::incr(format!("crowd-{index}"), 1).exec_async(&mut connection.clone()).await
+    };
+    let start = Instant::now();
+    runtime.block_on(
+        stream::iter(0..PARTITIONS).map(incr).buffer_unordered(CALLERS).try_collect::<()>(),
+    )?;
+    let rate = PARTITIONS as f64 / start.elapsed().as_secs_f64();
+    for row in [CREATING, OPENING, FIRST_OF_EACH] {
+        column.push(row, Ok(format!("INCR: {}", per_second(rate))))?;
+    }
+    column.push(REFILLING, Ok(format!("INCR: {}", time(SEQUENCES as f64 / rate))))
 }
 
 fn partitions(client: &Client, patience: Duration) -> Result<String> {

@@ -4,6 +4,8 @@
 
 mod calls;
 mod crowds;
+mod http;
+mod pools;
 mod stores;
 
 use std::time::Duration;
@@ -11,6 +13,7 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use idlease_bench::{display, interrupt};
+use idlease_rig::Redis;
 
 use self::stores::{Kind, Store};
 use crate::command::ProgramArgs;
@@ -21,12 +24,12 @@ pub struct Matrix {
     stores: Vec<Kind>,
 
     /// The length of one trial
-    #[arg(long, default_value = "100ms", value_parser = display::parse_duration)]
+    #[arg(long, default_value = "200ms", value_parser = display::parse_duration)]
     duration: Duration,
 
     /// How long to spend on reaching 10,000 sequences or 100,000 partitions; a cell that falls
     /// short says how far it got
-    #[arg(long, default_value = "8s", value_parser = display::parse_duration)]
+    #[arg(long, default_value = "10m", value_parser = display::parse_duration)]
     patience: Duration,
 
     #[command(flatten)]
@@ -69,11 +72,16 @@ impl Matrix {
             progress.set_message(kind.title());
             let (store, mut column) = (Store::start(kind)?, Column::default());
             calls::measure(&store, &program, self.duration, &mut column)?;
+            pools::measure(&store, &program, &mut column)?;
             crowds::measure(&store, self, &mut column)?;
             columns.push(column);
             progress.inc(1);
         }
-        columns.push(calls::baselines(self.duration)?);
+        let (redis, mut baselines) = (Redis::start(), Column::default());
+        calls::baselines(&redis, &program, self.duration, &mut baselines)?;
+        pools::baselines(&redis, &mut baselines)?;
+        crowds::baselines(&redis, &mut baselines)?;
+        columns.push(baselines);
         drop(progress);
 
         let header = ["Case"].into_iter().chain(kinds.iter().map(|kind| kind.title()));

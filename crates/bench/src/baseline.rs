@@ -48,17 +48,21 @@ pub fn format_with_date() -> Contender {
 /// One `INCR` for each ID, on one multiplexed connection for each thread.
 pub fn incr(place: &Place) -> Result<Contender> {
     let redis = place.single_redis().context("the INCR baseline needs a single Redis server")?;
-    let prompt = TcpSettings::default().set_nodelay(true);
-    let redis = redis::Client::open(redis.get_connection_info().clone().set_tcp_settings(prompt))?;
     let command = Arc::new(redis::Cmd::incr(format!("{}:incr", place.prefix), 1));
     Ok(Contender::by_thread(move |runtime, tasks| {
-        let settings = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(DEADLINE))
-            .set_response_timeout(Some(DEADLINE));
-        let connection =
-            runtime.block_on(redis.get_multiplexed_async_connection_with_config(&settings))?;
+        let connection = runtime.block_on(connect(&redis))?;
         Ok((0..tasks).map(|_| Incr(connection.clone(), command.clone())).collect())
     }))
+}
+
+/// A multiplexed connection that sends at once, and is as patient as idlease.
+pub async fn connect(redis: &redis::Client) -> Result<MultiplexedConnection> {
+    let prompt = TcpSettings::default().set_nodelay(true);
+    let redis = redis::Client::open(redis.get_connection_info().clone().set_tcp_settings(prompt))?;
+    let settings = AsyncConnectionConfig::new()
+        .set_connection_timeout(Some(DEADLINE))
+        .set_response_timeout(Some(DEADLINE));
+    Ok(redis.get_multiplexed_async_connection_with_config(&settings).await?)
 }
 
 struct FetchAdd(Arc<CachePadded<AtomicI64>>);

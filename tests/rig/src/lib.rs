@@ -16,6 +16,7 @@
 mod backup;
 mod certificate;
 mod cluster;
+pub mod http;
 mod mariadb;
 mod pgbouncer;
 mod port;

@@ -3,9 +3,6 @@
 //! `cargo bench -p idlease --bench serve [-- ROUND_SECONDS SOAK_SECONDS]`
 
 #[allow(dead_code)]
-#[path = "../../tests/serve/http.rs"]
-mod http;
-#[allow(dead_code)]
 #[path = "../../tests/serve/server.rs"]
 mod server;
 

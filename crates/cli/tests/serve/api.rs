@@ -1,12 +1,13 @@
 //! The routes under `/v1`.
 
-use idlease_rig::{Redis, wait_until};
+use idlease_rig::{
+    Redis,
+    http::{Connection, PATIENCE},
+    wait_until,
+};
 use serde_json::json;
 
-use crate::{
-    http::{Connection, PATIENCE},
-    server::Site,
-};
+use crate::server::Site;
 
 #[test]
 fn a_sequence_is_created_used_shown_and_deleted() {

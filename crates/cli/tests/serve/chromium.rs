@@ -7,11 +7,9 @@ use std::{
     thread,
 };
 
-use idlease_rig::wait_until;
+use idlease_rig::{http::PATIENCE, wait_until};
 use serde_json::{Value, json};
 use tempfile::TempDir;
-
-use crate::http::PATIENCE;
 
 const FLAGS: &str = "--headless --remote-debugging-pipe --disable-gpu --disable-quic \
     --no-first-run --disable-background-networking --disable-component-update --disable-sync \

@@ -2,12 +2,13 @@
 
 use std::{collections::HashSet, net::TcpStream, thread};
 
-use idlease_rig::{Redis, wait_until};
-
-use crate::{
+use idlease_rig::{
+    Redis,
     http::{Connection, PATIENCE},
-    server::Site,
+    wait_until,
 };
+
+use crate::server::Site;
 
 #[test]
 fn sigterm_answers_what_is_in_flight_and_gives_the_tail_back() {

@@ -2,9 +2,9 @@
 
 use std::process::Stdio;
 
-use idlease_rig::{MariaDb, Postgres, Redis, SqlServer, wait_until};
+use idlease_rig::{MariaDb, Postgres, Redis, SqlServer, http::PATIENCE, wait_until};
 
-use crate::{http::PATIENCE, server::Site};
+use crate::server::Site;
 
 fn tables_are_continued(old: &SqlServer) {
     let (site, url) = (Site::sqlite(), old.url());

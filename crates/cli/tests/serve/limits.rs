@@ -2,12 +2,13 @@
 
 use std::{thread, time::Instant};
 
-use idlease_rig::{Redis, wait_until};
-
-use crate::{
+use idlease_rig::{
+    Redis,
     http::{Connection, PATIENCE},
-    server::Site,
+    wait_until,
 };
+
+use crate::server::Site;
 
 #[test]
 fn counts_bodies_and_headers_have_limits() {

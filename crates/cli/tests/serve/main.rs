@@ -4,7 +4,6 @@ mod access;
 mod api;
 mod chromium;
 mod faults;
-mod http;
 mod import;
 mod limits;
 mod monitoring;

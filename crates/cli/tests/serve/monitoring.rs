@@ -9,13 +9,14 @@ use std::{
 };
 
 use idlease_client::{Client, prometheus};
-use idlease_rig::{Prometheus, Redis, wait_until};
+use idlease_rig::{
+    Prometheus, Redis,
+    http::{Connection, PATIENCE},
+    wait_until,
+};
 use serde_json::Value;
 
-use crate::{
-    http::{Connection, PATIENCE},
-    server::{Site, output},
-};
+use crate::server::{Site, output};
 
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)

@@ -6,11 +6,13 @@ use std::{
     process::{Child, Command, Output, Stdio},
 };
 
-use idlease_rig::{Redis, wait_until};
+use idlease_rig::{
+    Redis,
+    http::{Connection, PATIENCE, Reply},
+    wait_until,
+};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::{NamedTempFile, TempDir};
-
-use crate::http::{Connection, PATIENCE, Reply};
 
 /// A store, and a folder for its files.
 pub struct Site {

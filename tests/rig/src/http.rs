@@ -8,25 +8,33 @@ use std::{
 
 use serde_json::Value;
 
+/// How long a reply may take.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// A whole reply.
 #[derive(Debug)]
 pub struct Reply {
+    /// Such as 200.
     pub status: u16,
+    /// With their names in lower case.
     pub headers: Vec<(String, String)>,
+    /// As long as `Content-Length` says.
     pub body: String,
 }
 
 impl Reply {
+    /// The first header of this lower-case name.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find(|(each, _)| each == name).map(|(_, value)| value.as_str())
     }
 
+    /// The body, which must be JSON.
     #[track_caller]
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.body).unwrap_or_else(|error| panic!("{error}: {self:?}"))
     }
 
+    /// The IDs of a reply that must be a success.
     #[track_caller]
     pub fn ids(&self) -> Vec<String> {
         assert_eq!(self.status, 200, "{self:?}");
@@ -49,6 +57,7 @@ impl Reply {
 pub struct Connection(BufReader<TcpStream>);
 
 impl Connection {
+    /// Connects, or panics.
     pub fn to(port: u16) -> Connection {
         let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
@@ -96,6 +105,7 @@ impl Connection {
         Some(reply)
     }
 
+    /// Sends a request, and reads its reply.
     #[track_caller]
     pub fn ask(&mut self, request: &str, headers: &[&str], body: &str) -> Reply {
         self.send(request, headers, body);
