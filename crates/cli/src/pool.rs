@@ -7,8 +7,8 @@ use std::{
 };
 
 use clap::{Args, Subcommand};
-use idlease_client::{Client, Error, Prefetch};
-use idlease_pool::{Codes, Loaded, Origin, Pool};
+use idlease_client::{Client, Definition, Error, Prefetch};
+use idlease_pool::{Codes, Loaded, Origin, Pool, SEQUENCE_PREFIX};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::{
@@ -152,6 +152,22 @@ impl Load {
             bar.set_position(written as u64);
         };
         pool.load_with_progress(&codes, self.above.map_or(vouched, Origin::Above), show).await
+    }
+}
+
+/// A lost pool's sequence must not be made anew without its length: the margin above a floor would
+/// be that of an unbounded sequence, and skip thousands of codes.
+pub async fn refuse_to_remake(client: &Client, definition: &Definition) -> Result<(), Error> {
+    let Definition { name, max, .. } = definition;
+    match name.strip_prefix(SEQUENCE_PREFIX).filter(|_| *max == i64::MAX) {
+        Some(pool) if matches!(client.definition(name).await, Err(Error::NotFound { .. })) => {
+            Err(Error::Invalid(format!(
+                "no record of pool \"{pool}\" is left; load the same codes again, in their order, \
+                 with `idlease pool load {pool} FILE --above POSITION`. If \"{name}\" is not a \
+                 pool's sequence, give its --max"
+            )))
+        }
+        _ => Ok(()),
     }
 }
 

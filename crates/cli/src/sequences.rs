@@ -172,6 +172,7 @@ impl Command {
             Command::Recover { definition, above, partition } => {
                 let definition = definition.definition();
                 let (name, options) = (definition.name.clone(), definition.options());
+                crate::pool::refuse_to_remake(client, &definition).await?;
                 if client.recover(definition, partition.as_deref(), above).await? {
                     writeln!(
                         out,

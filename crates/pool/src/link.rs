@@ -4,7 +4,7 @@
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
-use futures_util::{FutureExt, StreamExt, TryStreamExt, future::BoxFuture, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use idlease_broker::{Broker, store::redis::Router};
 use idlease_client::{BrokerHandle, Client, Error, Result};
 use redis::{Cmd, FromRedisValue, Pipeline, Value, cmd};
@@ -72,27 +72,18 @@ impl Link {
         Error::Unavailable { store: self.client.store_url().to_owned(), cause: cause.into() }
     }
 
-    /// Runs work on the client's thread. The box keeps its type, which is too deep for the
-    /// compiler's default limit, out of our callers' futures.
-    pub fn run<T: Send + 'static, Work: Future<Output = Result<T>> + Send + 'static>(
-        &self,
-        work: impl FnOnce(BrokerHandle) -> Work + Send + 'static,
-    ) -> BoxFuture<'_, Result<T>> {
-        self.client.with_broker(work).boxed()
-    }
-
     pub async fn query<T: FromRedisValue + Send + 'static>(&self, command: Cmd) -> Result<T> {
         let stem = self.stem.clone();
         let query =
             |broker: BrokerHandle| async move { router(&broker)?.query(&stem, &command).await };
-        self.run(query).await
+        self.client.with_broker(query).await
     }
 
     pub async fn pipeline(&self, commands: Pipeline) -> Result<Vec<Value>> {
         let stem = self.stem.clone();
         let send =
             |broker: BrokerHandle| async move { router(&broker)?.pipeline(&stem, &commands).await };
-        self.run(send).await
+        self.client.with_broker(send).await
     }
 
     /// Waits on the client's thread, since the caller may have no timer.
@@ -101,7 +92,7 @@ impl Link {
             tokio::time::sleep(pause).await;
             Ok(())
         };
-        self.run(sleep).await
+        self.client.with_broker(sleep).await
     }
 
     pub async fn index(&self) -> Result<Option<Index>> {

@@ -84,7 +84,7 @@ impl Lock {
             }
             Ok(is_taken)
         };
-        Ok(link.run(take).await?.then_some(lock))
+        Ok(link.client.with_broker(take).await?.then_some(lock))
     }
 
     /// Waits for as long as another loader lives and holds the lock.
@@ -112,9 +112,9 @@ impl Lock {
         Ok(self.link.query::<i64>(self.claim.put(key, value, ttl)).await? >= 0)
     }
 
-    /// Removes a key. Returns `false` if there was none, or if the lock is lost.
-    pub async fn remove(&self, key: String) -> Result<bool> {
-        Ok(self.link.query::<i64>(self.claim.put(key, b"", None)).await? > 0)
+    /// Removes a key, unless the lock is lost.
+    pub async fn remove(&self, key: String) -> Result<()> {
+        self.link.query(self.claim.put(key, b"", None)).await
     }
 
     /// Writes numbered chunks under `link`, and tells `progress` how many are written. Returns
@@ -143,6 +143,6 @@ impl Lock {
 
     /// Gives the lock up before returning, for a process that may be about to end.
     pub async fn release(self) {
-        let _ = self.link.query::<()>(self.claim.release()).await;
+        let _ = self.remove(self.claim.key.clone()).await;
     }
 }

@@ -2,6 +2,7 @@
 
 use std::thread;
 
+use idlease_broker::store::redis::ACL_COMMANDS;
 use idlease_client::{Definition, Prefetch};
 use idlease_pool::{Codes, MAX_DRAW, MAX_POOL_NAME, Origin, Pool};
 use idlease_rig::{Cluster, wait_until};
@@ -122,4 +123,22 @@ fn what_is_not_a_pool_is_refused() {
     let named = |length| block_on(Pool::new(&client, &"x".repeat(length)));
     block_on(named(MAX_POOL_NAME).unwrap().load(&codes(1, 5), Origin::New)).unwrap();
     assert_fails(named(MAX_POOL_NAME + 1), "the limit is 123");
+}
+
+#[test]
+fn the_smallest_acl_serves_both_kinds_of_pool() {
+    let site = Site::plain();
+    let rules = format!("ACL SETUSER app reset on >secret ~idlease:* {ACL_COMMANDS}");
+    site.redis.run(&rules.split_whitespace().collect::<Vec<_>>());
+    let url = site.redis.url().replace("://", "://app:secret@");
+    let pool = site::pool(&site::connect(&url, None));
+    block_on(pool.load(&codes(1, 1500), Origin::New)).unwrap();
+    assert!(block_on(pool.take(1500)).unwrap().into_iter().eq(entries(1, 1500)));
+    block_on(pool.delete()).unwrap();
+
+    let shelves = site::shelves(&url);
+    (1..=3).for_each(|version| drop(site::reload(&shelves, version, 1500)));
+    assert_eq!(site::cached(&site::shelves(&url), 1500), Some(3));
+    block_on(shelves.delete("all")).unwrap();
+    assert_eq!(site.redis.query::<Vec<redis::Value>>(&["ACL", "LOG"]), []);
 }

@@ -10,8 +10,9 @@ fn utf16(text: &str) -> Vec<u8> {
 
 #[test]
 fn files_from_editors_and_spreadsheets_give_the_same_codes() {
-    let lines: [&[u8]; 7] = [
+    let lines: [&[u8]; 8] = [
         b"007\nA-1\n",
+        b"sep=;\r\n007\r\nA-1\r\n",
         b"\xef\xbb\xbf007\r\nA-1",
         b"007\rA-1\r",
         b"\n 007\xc2\xa0\n\n\tA-1 \n\n",
@@ -19,7 +20,9 @@ fn files_from_editors_and_spreadsheets_give_the_same_codes() {
         b"=\"007\"\n\"=\"\"A-1\"\"\"\n",
         &utf16("007\r\nA-1\r\n"),
     ];
-    let tables: [&[u8]; 7] = [
+    let tables: [&[u8]; 9] = [
+        b"kind,code\ncode,007\nKind,CODE\ngift,A-1\n",
+        b"Code;;\n;;\ncode;value;note\n007;1;\nA-1;2;\n",
         b"code\n007\nA-1\n",
         b"note,code\n\"a, \"\"b\"\"\nc\",007\n,A-1\n",
         b"\xef\xbb\xbfsep=;\r\nValue; Code \r\n1,5;007\r\n;\r\n2,5;A-1\r\n",
@@ -28,8 +31,8 @@ fn files_from_editors_and_spreadsheets_give_the_same_codes() {
         b"value|code\n1|007\n2|A-1\n",
         &utf16("code\tvalue\r\n007\t1\r\nA-1\t2\r\n"),
     ];
-    for (files, column) in [(lines, None), (tables, Some("code"))] {
-        for file in files {
+    for (files, column) in [(&lines[..], None), (&tables, Some("code"))] {
+        for &file in files {
             let codes =
                 Codes::read(file, column).map(|codes| codes.list().iter().eq(["007", "A-1"]));
             assert_eq!(codes, Ok(true), "{}", file.escape_ascii());
@@ -40,10 +43,25 @@ fn files_from_editors_and_spreadsheets_give_the_same_codes() {
 #[test]
 fn what_could_be_misread_is_refused_with_its_line() {
     let long = format!("{0}\n{0}x\n", "x".repeat(MAX_CODE));
-    let files: [(&[u8], _, _); 12] = [
+    let files: [(&[u8], _, _); 19] = [
         (b"\r\n \r\n", None, "no codes"),
         (b"a\r\n\r\nb,5\r\n", None, "line 3 has several columns"),
-        (b"Code\na\n", None, "line 1 is the heading"),
+        (b"\"a,1\";5\n\"b\";6\n", None, "line 1 has several columns"),
+        (b"Code\na\n", None, "line 1 has the heading"),
+        (b"Spring\n\ncode\na\n", None, "line 3 has the heading"),
+        (b"code|value\na|5\n", None, "line 1 has the heading"),
+        (b"1.23457e+017\n", None, "line 1 is a number that a spreadsheet has rounded"),
+        (b"a\n#N/A\n", None, "line 2 is #N/A"),
+        (
+            b"Code;;\n;;\nNo;Code;Value\n1;a;5\n",
+            Some("code"),
+            "line 3 has the heading \"code\" again",
+        ),
+        (
+            b"code,value\na,5\nvalue,code\n1,b\n",
+            Some("code"),
+            "line 3 has the heading \"code\" again",
+        ),
         (b"a\rcaf\xe9\r", None, "line 2 is not UTF-8"),
         (b"a\n\x1b[0m\n", None, "line 2 has the control character"),
         (b"1\n1.23457E+11\n", None, "line 2 is a number that a spreadsheet has rounded"),

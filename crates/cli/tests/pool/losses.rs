@@ -92,6 +92,30 @@ fn with_a_ledger_a_lost_append_cannot_give_its_positions_to_other_codes() {
 }
 
 #[test]
+fn a_lost_append_within_the_last_chunk_is_seen_before_any_position_is_leased() {
+    let mut site = Site::with_ledger();
+    site.load(&codes(1, 100), Origin::Unknown).unwrap();
+    let backup = site.redis.backup();
+    site.load(&codes(2, 500), Origin::Unknown).unwrap();
+    site.redis.restart_from(&backup);
+    (0..3).for_each(|_| assert_fails(draw(&site, 150), "lost or changed codes"));
+    assert!(block_on(site.pool().status()).unwrap().needs_load);
+    site.load(&codes(2, 500), Origin::Unknown).unwrap();
+    assert_resumes(&site, 0);
+}
+
+#[test]
+fn recover_does_not_make_a_lost_pool_anew_without_its_length() {
+    let site = loaded_twice(Site::plain());
+    site.redis.run(&["FLUSHALL"]);
+    let refused = site.idlease().args(["recover", "pool:codes", "--above", "10"]).output().unwrap();
+    let complaint = String::from_utf8(refused.stderr).unwrap();
+    assert!(complaint.contains("pool load codes FILE --above"), "{complaint}");
+    site.load(&both(), Origin::Above(10)).unwrap();
+    assert_resumes(&site, 10);
+}
+
+#[test]
 fn without_a_ledger_a_total_loss_needs_the_users_word() {
     let site = loaded_twice(Site::plain());
     draw(&site, 1600).unwrap();

@@ -60,10 +60,17 @@ impl Site {
         keys
     }
 
-    /// `idlease pool`, with this store and ledger and no others.
+    /// `idlease pool`.
     pub fn command(&self) -> Command {
+        let mut command = self.idlease();
+        command.arg("pool");
+        command
+    }
+
+    /// `idlease`, with this store and ledger and no others.
+    pub fn idlease(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_idlease"));
-        command.env_clear().env("IDLEASE_STORE", self.redis.url()).arg("pool");
+        command.env_clear().env("IDLEASE_STORE", self.redis.url());
         command.envs(self.ledger.iter().map(|ledger| ("IDLEASE_LEDGER", ledger)));
         command
     }

@@ -4,10 +4,12 @@
 
 use std::io::Read;
 
-use csv::{ReaderBuilder, StringRecord};
 use idlease_client::{Error, Result};
 
-use super::{Codes, Collector, at_line};
+use super::{
+    Codes, Collector, at_line,
+    rows::{Rows, line_breaks},
+};
 
 /// The largest file, in bytes.
 pub const MAX_FILE: usize = 1 << 30;
@@ -17,12 +19,13 @@ const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 /// How many rows may stand above the header.
 const TITLE_ROWS: usize = 20;
 
-/// A first line that is one of these is hardly a code.
+/// One of these in the first rows is hardly a code.
 const HEADINGS: [&str; 9] =
     ["code", "codes", "coupon", "coupon code", "id", "serial", "sku", "voucher", "voucher code"];
 
-/// A row that is put after the text. A quote that is never closed swallows it.
-const END: &str = "\n\0";
+/// What a spreadsheet saves for a formula that has failed.
+const FAILED_FORMULAS: [&str; 7] =
+    ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"];
 
 impl Codes {
     /// Reads one code a line, or the `column` of a CSV that has this heading.
@@ -65,7 +68,8 @@ fn read_up_to(file: impl Read, limit: usize) -> Result<Vec<u8>> {
 
 fn read_lines(text: &str, codes: &mut Collector) -> Result<()> {
     // A bar is at home in a code, and no spreadsheet writes one.
-    let delimiter = DELIMITERS.into_iter().find(|&each| each != '|' && text.contains(each));
+    let is_unquoted = |each| text.split('"').step_by(2).any(|outside| outside.contains(each));
+    let delimiter = DELIMITERS.into_iter().find(|&each| each != '|' && is_unquoted(each));
     let mut rows = Rows::new(text, delimiter.unwrap_or(','));
     while let Some(line) = rows.advance()? {
         let mut cells = rows.cells().filter(|cell| !cell.is_empty());
@@ -73,18 +77,25 @@ fn read_lines(text: &str, codes: &mut Collector) -> Result<()> {
             let reason = "has several columns; name the codes' column, or put the code in quotes";
             return Err(at_line(line, reason));
         };
-        if codes.lines.is_empty() && HEADINGS.iter().any(|heading| is_heading(code, heading)) {
-            let reason = format!("is the heading {code:?}; name it as the column, or remove it");
+        let is_common = |cell: &&str| HEADINGS.iter().any(|heading| is_heading(cell, heading));
+        if codes.lines.len() < TITLE_ROWS
+            && let Some(heading) = code.split('|').find(is_common)
+        {
+            let reason =
+                format!("has the heading {heading:?}; name it as the column, or remove it");
             return Err(at_line(line, reason));
         }
-        push(codes, line, code)?;
+        // Excel's hint, `sep=;`.
+        if !(line == 1 && code.strip_prefix("sep=").is_some_and(|rest| rest.len() <= 1)) {
+            push(codes, line, code)?;
+        }
     }
     Ok(())
 }
 
 fn read_column(text: &str, column: &str, codes: &mut Collector) -> Result<()> {
     let tables = DELIMITERS.into_iter().rev().filter_map(|each| find_header(text, each, column));
-    let Some((mut rows, line)) = tables.max_by_key(|(rows, _)| rows.row.len()) else {
+    let Some((mut rows, line)) = tables.max_by_key(|(rows, _)| rows.cells().count()) else {
         let reason = format!("no heading {column:?} is in the first {TITLE_ROWS} rows");
         return Err(Error::Invalid(reason));
     };
@@ -93,14 +104,27 @@ fn read_column(text: &str, column: &str, codes: &mut Collector) -> Result<()> {
     let (Some(place), None) = (places.next(), places.next()) else {
         return Err(at_line(line, format!("has the heading {column:?} more than once")));
     };
+    let headings = rows.filled();
     while let Some(line) = rows.advance()? {
         if rows.cells().skip(header.len()).any(|cell| !cell.is_empty()) {
             return Err(at_line(line, "has more columns than the header"));
         }
+        let code = rows.cells().nth(place).unwrap_or_default();
         // Files that were joined have a header each.
-        if !rows.cells().eq(&header) {
-            push(codes, line, rows.cells().nth(place).unwrap_or_default())?;
+        if is_heading(code, column) {
+            continue;
         }
+        // A cell may hold the heading's word as a value, but then not in a row like a header.
+        if rows.cells().any(|cell| is_heading(cell, column))
+            && (rows.filled() > headings || header.iter().any(|each| is_heading(code, each)))
+        {
+            let reason = format!(
+                "has the heading {column:?} again, in another column; keep one header, and no \
+                 title with that name"
+            );
+            return Err(at_line(line, reason));
+        }
+        push(codes, line, code)?;
     }
     Ok(())
 }
@@ -118,79 +142,31 @@ fn find_header<'a>(text: &'a str, delimiter: char, column: &str) -> Option<(Rows
 }
 
 fn is_heading(cell: &str, heading: &str) -> bool {
-    let plain = |text: &str| text.trim().to_lowercase().replace(['_', '\u{a0}'], " ");
-    plain(cell) == plain(heading)
+    fn plain(text: &str) -> impl Iterator<Item = char> {
+        let spaced = text.trim().chars().map(|c| if matches!(c, '_' | '\u{a0}') { ' ' } else { c });
+        spaced.flat_map(char::to_lowercase)
+    }
+    plain(cell).eq(plain(heading))
 }
 
 fn push(codes: &mut Collector, line: u32, code: &str) -> Result<()> {
-    let is_rounded = code.split_once("E+").is_some_and(|(digits, power)| {
+    let is_rounded = code.split_once('+').is_some_and(|(digits, power)| {
+        let digits = digits.strip_suffix(['E', 'e']).unwrap_or_default();
         let is_number = |text: &str| text.bytes().all(|b| b.is_ascii_digit() || b".,".contains(&b));
-        power.len() == 2 && is_number(power) && is_number(digits) && !digits.is_empty()
+        (2..=3).contains(&power.len())
+            && is_number(power)
+            && is_number(digits)
+            && !digits.is_empty()
     });
     if is_rounded {
         let reason = "is a number that a spreadsheet has rounded, like 1.23E+11; \
                       format the column as text, and fill it again";
         return Err(at_line(line, reason));
     }
+    if FAILED_FORMULAS.contains(&code) {
+        return Err(at_line(line, format!("is {code}, a spreadsheet's formula that has failed")));
+    }
     codes.push(line, code)
-}
-
-/// The rows of a table that are not blank.
-struct Rows<'a> {
-    text: &'a str,
-    reader: csv::Reader<std::io::Chain<&'a [u8], &'static [u8]>>,
-    row: StringRecord,
-    /// Where the row begins: its byte, and its line as an editor shows it.
-    start: usize,
-    line: u32,
-}
-
-impl<'a> Rows<'a> {
-    fn new(text: &'a str, delimiter: char) -> Rows<'a> {
-        let mut builder = ReaderBuilder::new();
-        builder.has_headers(false).flexible(true).delimiter(delimiter as u8);
-        let reader = builder.from_reader(text.as_bytes().chain(END.as_bytes()));
-        Rows { text, reader, row: StringRecord::new(), start: 0, line: 1 }
-    }
-
-    /// Moves to the next row, and returns its line.
-    fn advance(&mut self) -> Result<Option<u32>> {
-        loop {
-            let rest = self.text.get(self.reader.position().byte() as usize..).unwrap_or_default();
-            let start = self.text.len() - rest.trim_start_matches(['\r', '\n']).len();
-            self.line += line_breaks(&self.text[self.start..start]);
-            self.start = start;
-            let read = self.reader.read_record(&mut self.row);
-            if !read.map_err(|error| at_line(self.line, error))? || self.row.as_slice() == "\0" {
-                return Ok(None);
-            }
-            if self.row.as_slice().ends_with(END) {
-                return Err(at_line(self.line, "opens a quote that is never closed"));
-            }
-            if self.cells().any(|cell| !cell.is_empty()) {
-                return Ok(Some(self.line));
-            }
-        }
-    }
-
-    fn cells(&self) -> impl Iterator<Item = &str> {
-        self.row.iter().map(|cell| {
-            let cell =
-                cell.trim_matches(|c: char| c.is_whitespace() || "\u{feff}\u{200b}".contains(c));
-            // Exports keep leading zeros as ="007", and a quote after a space is not the parser's.
-            let quoted = cell.strip_prefix("=\"").or_else(|| cell.strip_prefix('"'));
-            quoted.and_then(|quoted| quoted.strip_suffix('"')).unwrap_or(cell)
-        })
-    }
-}
-
-fn line_breaks(text: &str) -> u32 {
-    let bytes = text.as_bytes();
-    let ends_line = |&at: &usize| match bytes[at] {
-        b'\r' => bytes.get(at + 1) != Some(&b'\n'),
-        byte => byte == b'\n',
-    };
-    (0..bytes.len()).filter(ends_line).count() as u32
 }
 
 #[cfg(test)]

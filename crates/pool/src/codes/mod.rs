@@ -3,6 +3,7 @@
 //! Codes may be secret, so errors name lines and never quote them.
 
 mod file;
+mod rows;
 
 use std::collections::HashMap;
 

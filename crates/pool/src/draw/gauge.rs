@@ -33,5 +33,5 @@ pub(super) async fn start(pool: &Pool) -> Result<()> {
         tokio::spawn(watch(broker));
         Ok(())
     };
-    pool.link.run(spawn).await
+    pool.link.client.with_broker(spawn).await
 }

@@ -62,7 +62,8 @@ impl Pool {
     /// # Errors
     /// `Invalid`, with line numbers, if codes repeat. `Conflict` if they are not the lost ones, or
     /// if the pool was deleted. `NeedsFloor` if `origin` must say more. None of these changes
-    /// anything. After `Unavailable`, load the same codes again.
+    /// anything. After `Unavailable`, load the same codes again; if the first load did land, they
+    /// are refused as repeats.
     pub async fn load(&self, codes: &Codes, origin: Origin) -> Result<Loaded> {
         self.load_with_progress(codes, origin, |_, _| ()).await
     }
@@ -176,7 +177,7 @@ impl Pool {
             let write = move |broker: BrokerHandle| async move {
                 broker.write_annex(&known, &annex, length as i64).await
             };
-            self.link.run(write).await?;
+            self.link.client.with_broker(write).await?;
             // Whoever took the lock before the seal may have written over these chunks.
             held(lock.is_held().await?)?;
         }
@@ -184,10 +185,15 @@ impl Pool {
         Ok(Loaded { added, restored, length, missing: length - list.len() })
     }
 
-    /// Removes what a longer load that never finished has left.
-    pub(super) async fn remove_chunks_from(&self, lock: &Lock, mut number: usize) -> Result<()> {
-        while lock.remove(self.link.chunk_key(number)).await? {
-            number += 1;
+    /// Removes what a longer load that never finished has left. It works from the end, so that an
+    /// interruption leaves no gap that would hide the rest.
+    pub(super) async fn remove_chunks_from(&self, lock: &Lock, first: usize) -> Result<()> {
+        let mut end = first;
+        while self.link.has_chunks(end..end + 1).await? {
+            end += 1;
+        }
+        for number in (first..end).rev() {
+            lock.remove(self.link.chunk_key(number)).await?;
         }
         Ok(())
     }

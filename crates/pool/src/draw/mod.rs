@@ -20,7 +20,8 @@ use self::{contents::Contents, take::Drawing};
 use crate::{Reader, link::Link, lock::Lock, reader::Kind};
 
 /// What a pool's name follows in that of its sequence.
-const SEQUENCE_PREFIX: &str = "pool:";
+#[doc(hidden)]
+pub const SEQUENCE_PREFIX: &str = "pool:";
 
 /// The longest name of a pool, in bytes.
 pub const MAX_POOL_NAME: usize = MAX_NAME - SEQUENCE_PREFIX.len();
@@ -32,6 +33,7 @@ const SMALL_STEPS: Prefetch = Prefetch::between(2, 256);
 ///
 /// # Errors
 /// `Invalid` if no pool can have this name.
+#[doc(hidden)]
 pub fn sequence_name(pool: &str) -> Result<String> {
     if pool.len() > MAX_POOL_NAME {
         let reason =
@@ -149,13 +151,13 @@ impl Pool {
     /// The sequence as Redis has it.
     async fn known(&self) -> Result<Arc<Known>> {
         let name = self.sequence.clone();
-        self.link.run(|broker| async move { broker.open(&name).await }).await
+        self.link.client.with_broker(|broker| async move { broker.open(&name).await }).await
     }
 
     /// The sequence or its tombstone, from the ledger if there is one.
     async fn record(&self) -> Result<Option<Arc<Known>>> {
         let name = self.sequence.clone();
-        self.link.run(|broker| async move { broker.read_annex(&name).await }).await
+        self.link.client.with_broker(|broker| async move { broker.read_annex(&name).await }).await
     }
 
     async fn positions(&self) -> Result<Status> {
@@ -173,8 +175,11 @@ impl Pool {
         })
     }
 
+    /// A lost append leaves a chunk that exists but is too short: the last one that Redis has.
     async fn holds_undrawn(&self, reader: &Reader, positions: &Status) -> Result<bool> {
-        self.link.has_chunks(reader.index.layout.covering(&(leased(positions)..reader.len()))).await
+        let undrawn = reader.index.layout.covering(&(leased(positions)..reader.len()));
+        let last = undrawn.end.saturating_sub(1).max(undrawn.start)..undrawn.end;
+        Ok(self.link.has_chunks(undrawn).await? && reader.try_read(last).await?.is_some())
     }
 
     fn not_found(&self) -> Error {

@@ -40,7 +40,7 @@ pub(super) struct Drawing {
     reader: Mutex<Option<(Arc<Known>, Reader)>>,
     chunks: Mutex<VecDeque<(Digest, Fetch)>>,
     /// Positions that failed or cancelled calls have left, and the era of their leases.
-    spare: Mutex<(Token, Vec<i64>)>,
+    spare: Mutex<(Token, VecDeque<i64>)>,
 }
 
 /// The positions of one call. They are spare again unless it succeeds.
