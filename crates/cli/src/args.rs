@@ -1,6 +1,7 @@
 //! The command line.
 
 use clap::{ArgAction, Parser, Subcommand};
+use idlease_broker::store::redact;
 use tracing::Level;
 
 use crate::{failure::EXIT_CODES, sequences, store::StoreArgs};
@@ -47,6 +48,14 @@ pub enum Command {
 }
 
 impl Cli {
+    /// Reads the arguments, or exits. A complaint quotes them, so a misplaced URL loses its password.
+    pub fn parse_discreetly() -> Cli {
+        Cli::try_parse().unwrap_or_else(|error| {
+            let hidden = std::env::args_os().map(|word| redact(&word.to_string_lossy()));
+            Cli::try_parse_from(hidden).err().unwrap_or(error).exit()
+        })
+    }
+
     pub fn log_level(&self) -> Level {
         let quiet =
             if matches!(self.command, Command::Serve(_)) { Level::WARN } else { Level::ERROR };

@@ -10,9 +10,12 @@ mod sequences;
 mod serve;
 mod store;
 
-use std::{io, process::ExitCode};
+use std::{
+    io::{self, IsTerminal, Write},
+    process::ExitCode,
+};
 
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 
 use crate::{
     args::{Cli, Command},
@@ -20,37 +23,26 @@ use crate::{
 };
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(cli.log_level()).init();
+    let cli = Cli::parse_discreetly();
+    let log =
+        tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(io::stderr().is_terminal());
+    log.with_max_level(cli.log_level()).init();
     pollster::block_on(run(cli)).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
-async fn run(cli: Cli) -> Result<(), Failure> {
+async fn run(Cli { store, command, .. }: Cli) -> Result<(), Failure> {
     let out = &mut io::stdout().lock();
-    match cli.command {
+    match command {
         Command::Sequences(command) => {
-            let client = cli.store.connect().await?;
-            let outcome = command.run(&client, out).await;
-            client.close().await;
-            outcome
+            store.with(async |client| command.run(client, out).await).await
         }
-        Command::Import(import) => {
-            let client = cli.store.connect().await?;
-            let outcome = import.run(&client, out).await;
-            client.close().await;
-            outcome
-        }
-        Command::Serve(serve) => serve.run(&cli.store, out),
-        Command::Pool(command) => {
-            let client = cli.store.connect().await?;
-            let outcome = command.run(&client, out).await;
-            client.close().await;
-            outcome
-        }
+        Command::Import(import) => store.with(async |client| import.run(client, out).await).await,
+        Command::Pool(command) => store.with(async |client| command.run(client, out).await).await,
+        Command::Serve(serve) => serve.run(&store, out),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "idlease", &mut script);
-            Ok(io::Write::write_all(out, &script)?)
+            Ok(out.write_all(&script)?)
         }
     }
 }

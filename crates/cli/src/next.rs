@@ -3,7 +3,8 @@
 use std::io::Write;
 
 use clap::Args;
-use idlease_client::{Client, Error};
+use idlease_broker::Rules;
+use idlease_client::{Client, Definition, Error};
 
 use crate::{failure::Failure, sequences::DefinitionArgs};
 
@@ -37,8 +38,11 @@ impl Next {
         let definition = self.definition.definition();
         let name = definition.name.clone();
         if self.create {
+            if self.partition.is_some() {
+                Rules::new(&definition)?.check_partition(self.partition.as_deref())?;
+            }
             client.ensure(definition).await?;
-        } else if !definition.options().is_empty() {
+        } else if definition != Definition::new(&name) {
             let options = definition.options();
             return Err(Error::Invalid(format!("the options{options} need --create")).into());
         }

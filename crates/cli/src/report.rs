@@ -6,7 +6,7 @@ use clap::Args;
 use idlease_client::{Definition, Diagnosis, Number, Status};
 use serde::Serialize;
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Style {
     /// Print JSON, with IDs as strings
     #[arg(long, help_heading = None)]

@@ -67,6 +67,8 @@ pub enum Command {
         /// The partition that it is for [default: the one that it prints, or else all]
         #[arg(long, help_heading = None)]
         partition: Option<String>,
+        #[command(flatten)]
+        style: report::Style,
     },
 
     /// Read a number back into its partition, period and serial
@@ -158,8 +160,7 @@ impl Command {
                 style.status(out, store, &client.show(&name, partition.as_deref()).await?)?;
             }
             Command::Alter { name, max, width, style } => {
-                for alteration in
-                    max.map(Alteration::Max).into_iter().chain(width.map(Alteration::Width))
+                if let Some(alteration) = max.map(Alteration::Max).or(width.map(Alteration::Width))
                 {
                     let _ = client.alter(&name, alteration).await?;
                 }
@@ -169,18 +170,18 @@ impl Command {
                 client.delete(&name).await?;
                 writeln!(out, "deleted \"{name}\" from {store}")?;
             }
-            Command::Recover { definition, above, partition } => {
+            Command::Recover { definition, above, partition, style } => {
                 let definition = definition.definition();
                 let (name, options) = (definition.name.clone(), definition.options());
                 crate::pool::refuse_to_remake(client, &definition).await?;
-                if client.recover(definition, partition.as_deref(), above).await? {
+                if client.recover(definition, partition.as_deref(), above).await? && !style.json {
                     writeln!(
                         out,
                         "no record of \"{name}\" was left; made it anew as `{name}{options}`"
                     )?;
                 }
                 let status = client.show(&name, partition.as_deref()).await?;
-                report::Style::default().status(out, store, &status)?;
+                style.status(out, store, &status)?;
             }
             Command::Parse { name, number, style } => {
                 style.number(out, &client.definition(&name).await?.parse(&number)?)?;

@@ -30,7 +30,7 @@ pub struct Serve {
     listen: SocketAddr,
 
     /// A file with lines of TOKEN read|take|admin SEQUENCE..., where a name may end in *
-    #[arg(long, value_name = "FILE", env = "IDLEASE_TOKENS")]
+    #[arg(long, value_name = "FILE", env = "IDLEASE_TOKENS", hide_env_values = true)]
     tokens: Option<PathBuf>,
 
     /// Let callers without a token read and take, as Leaf's clients need, but change nothing
@@ -71,8 +71,8 @@ impl Serve {
     fn options(&self) -> Result<Options, Failure> {
         let mut options = Options::default();
         if let Some(path) = &self.tokens {
-            let text =
-                fs::read_to_string(path).map_err(failed(format!("read {}", path.display())))?;
+            // The path is not shown: by a slip it may be a token.
+            let text = fs::read_to_string(path).map_err(failed("read the file of tokens"))?;
             options.tokens = Tokens::parse(&text)?;
         }
         let added = match env::var("IDLEASE_TOKEN") {

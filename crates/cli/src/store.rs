@@ -29,9 +29,15 @@ impl StoreArgs {
         Ok(self.ledger.iter().fold(builder, Builder::ledger))
     }
 
-    /// A client for one short run, which leases just what it prints.
-    pub async fn connect(&self) -> Result<Client, Failure> {
-        Ok(self.builder()?.prefetch(Prefetch::NONE).connect().await?)
+    /// Runs `work` with a client for one short run, which leases just what it prints.
+    pub async fn with(
+        &self,
+        work: impl AsyncFnOnce(&Client) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        let client = self.builder()?.prefetch(Prefetch::NONE).connect().await?;
+        let outcome = work(&client).await;
+        client.close().await;
+        outcome
     }
 }
 

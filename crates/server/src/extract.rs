@@ -7,7 +7,8 @@ use axum::{
     http::{Uri, request::Parts},
 };
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use serde::de::DeserializeOwned;
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use tokio::time::timeout;
 
@@ -32,11 +33,20 @@ impl<S: Send + Sync> FromRequestParts<S> for Name {
     }
 }
 
+/// A query or a body that must be empty. A `partition` that was ignored would widen the request.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Nothing {}
+
 /// The query string.
 pub(crate) struct Query<T>(pub T);
 
 impl<T: DeserializeOwned> Query<T> {
     pub fn of(uri: &Uri) -> Result<T, Problem> {
+        // The parser would put U+FFFD in place of each bad byte, and so merge partitions.
+        if percent_decode_str(uri.query().unwrap_or_default()).decode_utf8().is_err() {
+            return Err(Kind::Malformed.because("the query is not percent-encoded UTF-8"));
+        }
         let query = axum::extract::Query::try_from_uri(uri);
         query.map(|query| query.0).map_err(|error| Kind::Malformed.because(error.body_text()))
     }

@@ -15,6 +15,13 @@ pub(crate) enum Role {
     Admin,
 }
 
+impl Role {
+    fn named(word: &str) -> Option<Role> {
+        let roles = [("read", Role::Read), ("take", Role::Take), ("admin", Role::Admin)];
+        roles.into_iter().find(|(name, _)| word.eq_ignore_ascii_case(name)).map(|(_, role)| role)
+    }
+}
+
 /// A role on one name, or on all that begin with what stands before a final `*`.
 #[derive(Clone, Debug)]
 pub(crate) struct Scope {
@@ -41,7 +48,8 @@ impl Tokens {
     /// `Invalid`, with the line's number but none of its words, or if there is no token.
     pub fn parse(text: &str) -> Result<Tokens> {
         let mut tokens = Tokens::default();
-        for (index, line) in text.lines().enumerate() {
+        let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+        for (index, line) in lines.enumerate() {
             let words: Vec<_> = line.split_whitespace().collect();
             if words.first().is_some_and(|word| !word.starts_with('#')) {
                 tokens.add_line(&words).map_err(|reason| {
@@ -70,12 +78,10 @@ impl Tokens {
         if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err("a token is one or more ASCII characters, without spaces");
         }
-        let role = match *role {
-            "read" => Role::Read,
-            "take" => Role::Take,
-            "admin" => Role::Admin,
-            _ => return Err("the second word must be read, take or admin"),
-        };
+        let role = Role::named(role).ok_or("the second word must be read, take or admin")?;
+        if patterns.windows(3).any(|words| Role::named(words[1]).is_some()) {
+            return Err("a second role stands among the names, as if two lines had been joined");
+        }
         let is_sound = |pattern: &&str| {
             *pattern == "*" || check_name(pattern.strip_suffix('*').unwrap_or(pattern)).is_ok()
         };
@@ -120,6 +126,18 @@ mod tests {
         assert!(may(Role::Read, "orders") && may(Role::Take, "shop:a") && may(Role::Admin, "test"));
         assert!(!may(Role::Admin, "orders") && !may(Role::Take, "orders2") && !may(Role::Read, ""));
         assert!(tokens.scopes(b"t").is_none() && tokens.scopes(b"").is_none());
+    }
+
+    #[test]
+    fn a_file_from_any_editor_gives_the_same_rights() {
+        for text in ["\u{feff}# shop\r\na take orders\r\nb read *\r\n", "a Take orders\rb READ *"] {
+            let tokens = Tokens::parse(text).unwrap();
+            let may =
+                |name| tokens.scopes(b"a").unwrap().iter().any(|s| s.covers(Role::Take, name));
+            assert!(may("orders") && !may("other") && tokens.scopes(b"b").is_some(), "{text:?}");
+        }
+        let joined = Tokens::parse("a take ordersb read *").unwrap_err();
+        assert!(joined.to_string().contains("joined"), "{joined}");
     }
 
     #[test]

@@ -53,5 +53,6 @@ pub fn assert_distinct<T: Ord + std::fmt::Debug>(all: impl IntoIterator<Item = T
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/library.md")]
 #[doc = include_str!("../../../docs/numbers.md")]
+#[doc = include_str!("../../../docs/pools.md")]
 #[doc = include_str!("../../../docs/safety.md")]
 mod manual {}

@@ -1,6 +1,5 @@
 //! The command, as built.
 
-mod manual;
 mod processes;
 mod usage;
 

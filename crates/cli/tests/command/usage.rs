@@ -36,6 +36,8 @@ fn a_sequence_is_listed_shown_altered_and_deleted() {
     assert_eq!(idlease.ok("list"), "orders --start 0 --max 7\n");
     assert!(idlease.ok("show orders").contains("50.00%; 4 left up to 7"));
 
+    assert_eq!(parsed(idlease.ok("recover orders --above 3 --json"))["counter"], "3");
+
     idlease.ok("delete orders");
     assert_eq!(parsed(idlease.ok("list --json")), json!([]));
     assert!(!idlease.fails("next order", 3, "no sequence").contains("did you mean"));
@@ -93,6 +95,8 @@ fn bad_input_names_its_cause_and_consumes_nothing() {
         ("next orders -n 1000000000001", 2, "limit"),
         ("next orders --partition a", 2, "no partitions"),
         ("next orders --start 5", 2, "--create"),
+        ("next orders --offset 1", 2, "--create"),
+        ("next other --create --partition a", 2, "no partitions"),
         ("next orders --create --start 5", 4, "is defined as"),
         ("alter orders --max 5", 2, "only be raised"),
         ("recover orders --above -5", 2, "negative"),
@@ -105,7 +109,7 @@ fn bad_input_names_its_cause_and_consumes_nothing() {
     ] {
         idlease.fails(line, code, cause);
     }
-    assert_eq!(idlease.ok("next orders"), "1\n");
+    assert_eq!([idlease.ok("next orders"), idlease.ok("list")], ["1\n", "orders\n"]);
 }
 
 #[test]
@@ -122,6 +126,7 @@ fn passwords_are_hidden_wherever_a_url_is_shown() {
     shown.push(idlease.fails("next nothing -vv", 3, "app:***@"));
     shown.push(idlease.fails("next nothing --create", 6, "create nothing"));
     shown.push(Idlease::new(redis.url_as("app", "hunter22")).fails("list", 8, "password"));
+    shown.push(idlease.fails("import redis://:hunter2@old key", 2, "invalid value"));
     redis.kill();
     shown.push(idlease.fails("list -vv", 7, "refused"));
     assert!(shown.iter().all(|text| !text.contains("hunter2")), "{shown:?}");

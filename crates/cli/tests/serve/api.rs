@@ -86,13 +86,17 @@ fn bad_requests_name_their_cause_and_consume_nothing() {
         ("next?cuont=2", "", 400, "malformed", "cuont"),
         ("next?partition=eu", "", 422, "invalid", "no partitions"),
         ("next", "count=2", 400, "malformed", "JSON"),
+        ("next?partition=%FF", "", 400, "malformed", "UTF-8"),
         ("segments", "", 400, "malformed", "count"),
+        ("segments?count=1", r#"{"count":5}"#, 400, "malformed", "count"),
+        ("recover?partition=eu", r#"{"above":"9"}"#, 400, "malformed", "partition"),
         ("recover", r#"{"above":"many"}"#, 422, "invalid", "floor"),
         ("previous", "", 404, "not_found", "route"),
     ] {
         let reply = server.ask_with(&format!("POST /v1/sequences/orders/{tail}"), &[], body);
         assert!(reply.problem(status, code).contains(cause), "{reply:?}");
     }
+    server.ask("DELETE /v1/sequences/orders?partition=eu").problem(400, "malformed");
     let get = server.ask("GET /v1/sequences/orders/next");
     get.problem(405, "wrong_method");
     assert_eq!(get.header("allow"), Some("POST"));

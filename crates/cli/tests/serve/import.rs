@@ -82,6 +82,7 @@ fn what_does_not_fit_is_refused_before_anything_is_written() {
     }
     site.fail(&format!("import incr {}", redis.url()), 2);
     assert!(site.fail("import idlease sqlite:absent.db", 2).contains("no file"));
+    assert!(site.fail(&format!("import idlease {}", site.store), 2).contains("both the source"));
     assert!(!site.run("list").contains("good"));
 }
 

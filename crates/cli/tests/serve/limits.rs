@@ -113,6 +113,6 @@ fn the_status_page_says_how_many_rows_it_leaves_out() {
     }
     wait_until("the page is cut", PATIENCE, || {
         let page = server.ask("GET /").body;
-        page.contains(">2 more are not shown") && page.matches(r#"scope="row""#).count() == 500
+        page.contains(">2 more are not shown") && page.matches(">sound<").count() == 500
     });
 }

@@ -1,4 +1,4 @@
-//! `idlease serve` and `idlease import`, through the built binary.
+//! `idlease serve`, `idlease import` and the manual's commands, through the built binary.
 
 mod access;
 mod api;
@@ -6,6 +6,7 @@ mod chromium;
 mod faults;
 mod import;
 mod limits;
+mod manual;
 mod monitoring;
 mod page;
 mod peers;

@@ -3,7 +3,6 @@
 use std::{
     fs::{self, File},
     net::{Ipv4Addr, TcpListener},
-    path::{Path, PathBuf},
     process::Command,
     thread,
 };
@@ -16,11 +15,7 @@ use idlease_rig::{
 };
 use serde_json::Value;
 
-use crate::server::{Site, output};
-
-fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
-}
+use crate::server::{Site, in_repository, output};
 
 fn read(path: &str) -> String {
     fs::read_to_string(in_repository(path)).unwrap()

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     io::{BufRead, BufReader},
+    path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
 };
 
@@ -66,6 +67,10 @@ impl Site {
     pub fn serve(&self, options: &str) -> Server {
         Server::start(self.command(&format!("serve {options}")))
     }
+}
+
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
 /// What a command printed, without the last newline. It must succeed.

@@ -1,6 +1,4 @@
 //! The routes, and the OpenAPI document that is generated from them.
-//!
-//! To add some, write a file with a `routes()` like that of `sequences.rs`, and merge it below.
 
 mod health;
 mod next;

@@ -14,7 +14,7 @@ use super::{Documented, next::check_count, schema::InPath};
 use crate::{
     app::App,
     caller::Caller,
-    extract::{Name, Query},
+    extract::{Body, Name, Nothing, Query},
     problem::Problem,
     tokens::Role,
 };
@@ -65,6 +65,7 @@ async fn lease(
     caller: Caller,
     Name(name): Name,
     Query(size): Query<Size>,
+    _: Body<Nothing>,
 ) -> Result<Json<Segments>, Problem> {
     caller.must(Role::Take, &name)?;
     let count = check_count(size.count, MAX_LEASE)?;

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     app::App,
     caller::Caller,
-    extract::{Body, Name, Query},
+    extract::{Body, Name, Nothing, Query},
     problem::Problem,
     tokens::Role,
 };
@@ -120,6 +120,8 @@ async fn delete(
     State(app): State<Arc<App>>,
     caller: Caller,
     Name(name): Name,
+    _: Query<Nothing>,
+    _: Body<Nothing>,
 ) -> Result<StatusCode, Problem> {
     caller.must(Role::Admin, &name)?;
     app.on(&name, app.client.delete(&name)).await?;
@@ -151,6 +153,7 @@ async fn recover(
     State(app): State<Arc<App>>,
     caller: Caller,
     Name(name): Name,
+    _: Query<Nothing>,
     Body(Floor { above, partition }): Body<Floor>,
 ) -> Result<Json<Status>, Problem> {
     caller.must(Role::Admin, &name)?;

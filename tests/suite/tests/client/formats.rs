@@ -136,4 +136,8 @@ fn text_that_is_no_number_is_refused_with_the_reason() {
         Ok(20_190_217_000_001)
     );
     assert!(definition.render(time, None, 1).unwrap().as_i64().is_err());
+    for (year, fits) in [(1999, false), (2000, true), (2099, true), (2100, false)] {
+        let time = format!("{year}-06-01T00:00:00Z").parse().unwrap();
+        assert_eq!(dated("{yy}{seq:6}").render(time, None, 1).is_ok(), fits, "{year}");
+    }
 }

@@ -10,11 +10,10 @@ use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 use crate::support::*;
 
 /// The least that a user needs once the tables exist, in PostgreSQL and MariaDB alike.
-const GRANTS: [&str; 3] = [
-    "GRANT SELECT, UPDATE ON idlease_store TO app",
-    "GRANT SELECT, INSERT, UPDATE ON idlease_sequences TO app",
-    "GRANT SELECT, INSERT, UPDATE, DELETE ON idlease_counters TO app",
-];
+fn grants() -> Vec<&'static str> {
+    let manual = include_str!("../../../../docs/stores.md");
+    manual.lines().filter(|line| line.starts_with("GRANT ")).collect()
+}
 
 #[test]
 fn postgres() {
@@ -131,11 +130,11 @@ fn going_back_stops_the_sequence(url: &str, run: impl Fn(&str)) {
 
 fn needs_just_the_grants(server: &SqlServer) {
     let (redis, url) = (Redis::start(), server.url_as("app", "secret"));
-    server.sql(&GRANTS.join("; "));
+    server.sql(&grants().concat());
     for builder in roles(&url, &redis, "granted") {
         use_fully(&builder().connect_blocking().unwrap()).unwrap();
     }
-    for (index, grant) in GRANTS.iter().enumerate() {
+    for (index, grant) in grants().iter().enumerate() {
         let (rights, table) = grant["GRANT ".len()..].split_once(" ON ").unwrap();
         for right in rights.split(", ") {
             server.sql(&format!("REVOKE {right} ON {}", table.replace("TO", "FROM")));

@@ -128,6 +128,15 @@ impl Broker {
     /// Creates or raises a sequence for each of the source's, on the user's word that this store
     /// has not lost it. It can be repeated.
     pub async fn import(&self, import: &Import) -> Result<Vec<Imported>> {
+        if let System::Idlease { prefix, .. } = &import.system
+            && (redact(&import.url).as_str(), prefix) == (self.store().url(), &self.prefix)
+            && (import.names.is_empty() || import.asked().any(|(there, here)| there == here))
+        {
+            invalid!(
+                "{} is both the source and the target; name the new one with --store",
+                self.store().url()
+            );
+        }
         let found = import.read().await?;
         let mut report = Vec::new();
         for series in &found {

@@ -80,7 +80,9 @@ async fn page(State(app): State<Arc<App>>, caller: Result<Caller, Problem>) -> R
     }
     let mut rows: Vec<_> =
         rows.into_iter().filter(|(name, _)| caller.has(Role::Read, name)).collect();
-    rows.sort_by_key(|(_, row)| (row.safety().0, row.stats.is_none()));
+    // A row of which nothing is known must not push out one that says something.
+    let is_blank = |row: &Row| row.status.is_none() && row.stats.is_none();
+    rows.sort_by_key(|(_, row)| (is_blank(row), row.safety().0, row.stats.is_none()));
     let hidden = rows.drain(rows.len().min(MAX_ROWS)..).count();
     let page = view::page(survey.as_ref().map(|survey| &survey.diagnosis), &rows, hidden);
     ([(CONTENT_SECURITY_POLICY, POLICY)], Html(page.into_string())).into_response()
