@@ -23,6 +23,10 @@ pub struct Matrix {
     /// Which stores [default: all]
     stores: Vec<Kind>,
 
+    /// Only these rows [default: all]
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Rows>,
+
     /// The length of one trial
     #[arg(long, default_value = "200ms", value_parser = display::parse_duration)]
     duration: Duration,
@@ -34,6 +38,15 @@ pub struct Matrix {
 
     #[command(flatten)]
     program: ProgramArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Rows {
+    /// One sequence, through each interface
+    Calls,
+    Pools,
+    /// Many sequences, and many partitions
+    Crowds,
 }
 
 /// The cells of one store, or of the baselines, each under its row's name.
@@ -65,22 +78,27 @@ impl Column {
 impl Matrix {
     pub fn run(&self) -> Result<bool> {
         let kinds = if self.stores.is_empty() { Kind::value_variants() } else { &self.stores };
+        let groups = if self.only.is_empty() { Rows::value_variants() } else { &self.only };
         let program = self.program.program()?;
         let progress = display::progress(kinds.len() as u64);
         let mut columns = Vec::new();
         for &kind in kinds {
             progress.set_message(kind.title());
             let (store, mut column) = (Store::start(kind)?, Column::default());
-            calls::measure(&store, &program, self.duration, &mut column)?;
-            pools::measure(&store, &program, &mut column)?;
-            crowds::measure(&store, self, &mut column)?;
+            groups.iter().try_for_each(|rows| match rows {
+                Rows::Calls => calls::measure(&store, &program, self.duration, &mut column),
+                Rows::Pools => pools::measure(&store, &program, &mut column),
+                Rows::Crowds => crowds::measure(&store, self, &mut column),
+            })?;
             columns.push(column);
             progress.inc(1);
         }
         let (redis, mut baselines) = (Redis::start(), Column::default());
-        calls::baselines(&redis, &program, self.duration, &mut baselines)?;
-        pools::baselines(&redis, &mut baselines)?;
-        crowds::baselines(&redis, &mut baselines)?;
+        groups.iter().try_for_each(|rows| match rows {
+            Rows::Calls => calls::baselines(&redis, &program, self.duration, &mut baselines),
+            Rows::Pools => pools::baselines(&redis, &mut baselines),
+            Rows::Crowds => crowds::baselines(&redis, &mut baselines),
+        })?;
         columns.push(baselines);
         drop(progress);
 

@@ -3,6 +3,7 @@
 //! Each call is atomic, and every write is conditional, so a late or repeated one does nothing.
 
 mod address;
+mod batcher;
 #[cfg(feature = "test-util")]
 mod memory;
 pub mod redis;

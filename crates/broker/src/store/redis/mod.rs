@@ -4,25 +4,27 @@ mod discovery;
 mod disk;
 mod keys;
 mod node;
+mod reads;
 mod router;
 mod topology;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt::Write as _,
-    sync::LazyLock,
+    sync::{Arc, LazyLock},
 };
 
 use async_trait::async_trait;
 use futures_util::future::{join, join_all};
 use redis::cmd;
 pub use router::{ACL_CLUSTER_COMMANDS, ACL_COMMANDS, Router, Script};
+use tokio::sync::Semaphore;
 pub use topology::Topology;
 
-use self::{disk::Disk, keys::Keys};
+use self::{disk::Disk, keys::Keys, reads::Reads};
 use super::{
-    Cell, Change, CounterId, Guard, LeaseRequest, Leased, Lineage, Pulse, Record, Registry, Scan,
-    Server, Snapshot, Store, Token, Value, Write,
+    Cell, Change, CounterId, Guard, LeaseRequest, Leased, Pulse, Record, Registry, Scan, Server,
+    Snapshot, Store, Token, Value, Write, batcher::Batcher,
 };
 use crate::{Millis, Result, record::fresh_token};
 
@@ -48,7 +50,8 @@ fn millis((seconds, microseconds): Time) -> Millis {
 }
 
 pub(crate) struct RedisStore {
-    router: Router,
+    router: Arc<Router>,
+    reads: Arc<Batcher<Reads>>,
     keys: Keys,
     disk: Disk,
 }
@@ -56,7 +59,10 @@ pub(crate) struct RedisStore {
 impl RedisStore {
     pub fn new(topology: Topology, url: String, prefix: &str) -> RedisStore {
         let keys = Keys { prefix: prefix.to_owned() };
-        RedisStore { router: Router::new(topology, url), keys, disk: Disk::default() }
+        let router = Arc::new(Router::new(topology, url));
+        // No read waits its turn, so a node that is down cannot delay a report to another.
+        let reads = Batcher::new(Reads(router.clone()), Semaphore::MAX_PERMITS);
+        RedisStore { router, reads, keys, disk: Disk::default() }
     }
 
     fn keys_of(&self, counter: &CounterId) -> [String; 3] {
@@ -71,26 +77,16 @@ impl Store for RedisStore {
     }
 
     async fn read(&self, counter: &CounterId) -> Result<Snapshot> {
-        type Text = Option<String>;
-        type Reply = (Time, (String, String, u64), [bool; 4], Text, bool, Text, Option<i64>);
-        let keys = self.keys_of(counter);
-        let (time, (replication, run, followed), flags, record, registered, guard, value): Reply =
-            self.router.run(&READ, &keys, &[counter.label()]).await?;
-
-        let [inherited, append_only, replicated, backlog] = flags;
-        let mut server = Server {
-            lineage: Lineage { replication, run, followed },
-            inherited,
-            append_only,
-            replaceable: replicated || !self.router.is_single(),
-            backlog,
-        };
-        if append_only && self.router.is_single() {
-            server.append_only = self.disk.syncs(&self.router, &keys[0], &server).await?;
-        }
+        let request = reads::Request { keys: self.keys_of(counter), label: counter.label() };
+        let (now, mut server, (record, registered, guard, value)) =
+            self.reads.call(request).await?;
         let name = &counter.sequence;
+        if server.append_only && self.router.is_single() {
+            let key = self.keys.record(name);
+            server.append_only = self.disk.syncs(&self.router, &key, &server).await?;
+        }
         Ok(Snapshot {
-            now: millis(time),
+            now,
             server: Some(server),
             record: record.map(|text| Record::decode(name, &text)).transpose()?,
             registered: registered || counter.partition.is_none(),

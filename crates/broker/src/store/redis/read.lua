@@ -1,6 +1,15 @@
--- Reads a record and a counter, with what the server says of itself at that moment.
-local record_key, guards_key, counter_key = unpack(KEYS)
-local label = ARGV[1]
+-- Reads counters and their records, with what the server says of itself at that moment.
+-- KEYS: record, guards and counter for each. ARGV: their labels.
+local stored = {}
+for i, label in ipairs(ARGV) do
+  local record_key, guards_key, counter_key = unpack(KEYS, 3 * i - 2, 3 * i)
+  stored[i] = {
+    redis.call('HGET', record_key, 'record'),
+    redis.call('EXISTS', guards_key),
+    redis.call('HGET', guards_key, label),
+    redis.call('GET', counter_key),
+  }
+end
 
 local clustered = info_field(redis.call('INFO', 'cluster'), 'cluster_enabled:') == '1'
 
@@ -30,8 +39,5 @@ return {
     flag(clustered or string.find(replication, 'state=online', 1, true)),
     flag(info_field(replication, 'repl_backlog_active:') == '1'),
   },
-  redis.call('HGET', record_key, 'record'),
-  redis.call('EXISTS', guards_key),
-  redis.call('HGET', guards_key, label),
-  redis.call('GET', counter_key),
+  stored,
 }

@@ -94,6 +94,10 @@ impl Router {
         matches!(self.topology, Topology::Single(_))
     }
 
+    pub(super) fn is_cluster(&self) -> bool {
+        matches!(self.topology, Topology::Cluster(_))
+    }
+
     /// Runs one command on the primary that holds `key`.
     pub async fn query<T: FromRedisValue>(&self, key: &str, command: &Cmd) -> Result<T> {
         self.decode(self.route(key, redis::pipe().add_command(command.clone())).await)
@@ -126,12 +130,12 @@ impl Router {
         let mut outcome = node.send(commands).await;
         for _ in 0..MAX_REDIRECTS {
             let Err(error) = &outcome else { break };
-            let clustered = matches!(self.topology, Topology::Cluster(_));
             if !matches!(error.code(), Some("NOSCRIPT" | "ASK" | "TRYAGAIN")) {
                 self.map.lock().stale = true;
             }
             let target = error.redirect_node().and_then(|(target, _)| target.rsplit_once(':'));
-            let Some((host, Ok(port))) = target.filter(|_| clustered).map(|(h, p)| (h, p.parse()))
+            let Some((host, Ok(port))) =
+                target.filter(|_| self.is_cluster()).map(|(h, p)| (h, p.parse()))
             else {
                 break;
             };

@@ -23,6 +23,9 @@ use crate::{
 /// How long a connection, a statement or a lock may take.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Statements with more are batches of many sizes, which would crowd the server's prepared ones.
+const FEW_ARGUMENTS: usize = 5;
+
 /// A SQL database, connected when it is first used.
 pub struct Database {
     pub(super) url: String,
@@ -151,7 +154,8 @@ impl Transaction<'_> {
     ) -> Result<Vec<Vec<Datum>>, Failure> {
         let dialect = self.database.dialect;
         let statement = dialect.placeholders(statement);
-        self.database.bounded(self.connection.rows(&statement, arguments, !dialect.numbered)).await
+        let keep = !dialect.numbered && arguments.len() <= FEW_ARGUMENTS;
+        self.database.bounded(self.connection.rows(&statement, arguments, keep)).await
     }
 
     pub async fn execute(&mut self, statement: &str) -> Result<(), Failure> {

@@ -9,6 +9,8 @@ pub(super) struct Dialect {
     pub commit: &'static str,
     /// Follows a `SELECT` to lock its rows.
     pub lock: &'static str,
+    /// Follows an `INSERT` of counters, to replace those that exist.
+    pub or_update_counter: &'static str,
     /// The clock, in milliseconds since 1970.
     pub now: &'static str,
     /// Text that compares byte by byte, and may be part of a key.
@@ -16,20 +18,28 @@ pub(super) struct Dialect {
     pub table_options: &'static str,
     /// Whether arguments are `$1`, `$2` and statements unnamed, as PgBouncer needs them.
     pub numbered: bool,
+    /// Whether rows are found by joining a table of their keys. Given a list for each column,
+    /// PostgreSQL reads all rows of the prefix until it has statistics.
+    pub joins_keys: bool,
     pub connections: usize,
     /// The error codes that mean that a table is missing.
     pub no_table: &'static [&'static str],
 }
+
+const ON_CONFLICT: &str = "ON CONFLICT (prefix, name, label) \
+                           DO UPDATE SET counter = excluded.counter, guard = excluded.guard";
 
 const SQLITE: Dialect = Dialect {
     begin_read: "BEGIN",
     begin_write: "BEGIN IMMEDIATE",
     commit: "COMMIT",
     lock: "",
+    or_update_counter: ON_CONFLICT,
     now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
     key_text: "TEXT",
     table_options: " WITHOUT ROWID",
     numbered: false,
+    joins_keys: false,
     connections: 1,
     no_table: &["1"],
 };
@@ -41,10 +51,12 @@ const POSTGRES: Dialect = Dialect {
                   SET LOCAL idle_in_transaction_session_timeout = '3s'",
     commit: "COMMIT",
     lock: " FOR UPDATE",
+    or_update_counter: ON_CONFLICT,
     now: "CAST(floor(extract(epoch FROM clock_timestamp()) * 1000) AS BIGINT)",
     key_text: "TEXT",
     table_options: "",
     numbered: true,
+    joins_keys: true,
     connections: 4,
     no_table: &["42P01"],
 };
@@ -55,10 +67,12 @@ const MYSQL: Dialect = Dialect {
     begin_write: "SET SESSION wait_timeout = 3; BEGIN",
     commit: "COMMIT; SET SESSION wait_timeout = DEFAULT",
     lock: " FOR UPDATE",
+    or_update_counter: "ON DUPLICATE KEY UPDATE counter = VALUES(counter), guard = VALUES(guard)",
     now: "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",
     key_text: "VARCHAR(160) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin",
     table_options: " ENGINE = InnoDB",
     numbered: false,
+    joins_keys: false,
     connections: 4,
     no_table: &["42S02"],
 };
@@ -74,12 +88,14 @@ impl Dialect {
 
     /// Rewrites `?` placeholders for this database.
     pub fn placeholders(&self, statement: &str) -> String {
-        let mut pieces = statement.split('?');
-        let first = pieces.next().unwrap_or_default().to_owned();
-        pieces.zip(1..).fold(first, |so_far, (piece, number)| match self.numbered {
-            true => format!("{so_far}${number}{piece}"),
-            false => format!("{so_far}?{piece}"),
-        })
+        let piece = |(number, piece)| match number {
+            0 => String::from(piece),
+            _ => format!("${number}{piece}"),
+        };
+        match self.numbered {
+            true => statement.split('?').enumerate().map(piece).collect(),
+            false => statement.to_owned(),
+        }
     }
 
     /// The statements that create the tables. The one that is looked for comes last.

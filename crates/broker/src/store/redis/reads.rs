@@ -1,0 +1,56 @@
+//! Reading counters. Most of a read's cost is asking the server about itself, which a batch shares.
+
+use std::sync::Arc;
+
+use super::{READ, Router, Time, keys, millis};
+use crate::{
+    Error, Millis, Result,
+    store::{Lineage, Server, batcher::Work},
+};
+
+pub(super) struct Reads(pub Arc<Router>);
+
+pub(super) struct Request {
+    /// Of the record, the guards and the counter.
+    pub keys: [String; 3],
+    pub label: String,
+}
+
+/// The record, whether the guards' hash exists, the guard, and the counter.
+pub(super) type Stored = (Option<String>, bool, Option<String>, Option<i64>);
+
+impl Work for Reads {
+    type Request = Request;
+    type Reply = (Millis, Server, Stored);
+
+    /// Keeps Redis busy for well under a millisecond.
+    const SIZE: usize = 64;
+
+    fn url(&self) -> &str {
+        self.0.url()
+    }
+
+    fn group(&self, request: &Request) -> u16 {
+        if self.0.is_cluster() { keys::slot(&request.keys[0]) } else { 0 }
+    }
+
+    async fn run(&self, requests: &[Request]) -> Result<Vec<Self::Reply>> {
+        type Reply = (Time, (String, String, u64), [bool; 4], Vec<Stored>);
+        let keys: Vec<_> = requests.iter().flat_map(|request| request.keys.clone()).collect();
+        let labels: Vec<_> = requests.iter().map(|request| request.label.clone()).collect();
+        let (time, (replication, run, followed), flags, stored): Reply =
+            self.0.run(&READ, &keys, &labels).await?;
+        if stored.len() != requests.len() {
+            return Err(Error::Unreadable(format!("{} left out a counter", self.url())));
+        }
+        let [inherited, append_only, replicated, backlog] = flags;
+        let server = Server {
+            lineage: Lineage { replication, run, followed },
+            inherited,
+            append_only,
+            replaceable: replicated || !self.0.is_single(),
+            backlog,
+        };
+        Ok(stored.into_iter().map(|stored| (millis(time), server.clone(), stored)).collect())
+    }
+}
