@@ -11,20 +11,28 @@ pub const MAX_BATCH: u64 = 1_000_000_000_000;
 #[derive(Clone, Debug)]
 pub struct Batch {
     front: Segment,
-    rest: VecDeque<Segment>,
+    /// Rarely any, and so kept out of the way.
+    #[allow(clippy::box_collection)]
+    rest: Option<Box<VecDeque<Segment>>>,
 }
 
 impl Default for Batch {
     #[inline]
     fn default() -> Batch {
-        Batch { front: Segment::new(0, 0, 1), rest: VecDeque::new() }
+        Batch::from_segment(Segment::new(0, 0, 1))
     }
 }
 
 impl Batch {
     /// The remaining IDs as ranges. There is one, unless the batch spans two leases.
     pub fn segments(&self) -> impl Iterator<Item = Segment> {
-        std::iter::once(&self.front).chain(&self.rest).filter(|each| each.size() > 0).cloned()
+        let rest = self.rest.as_deref().into_iter().flatten();
+        std::iter::once(&self.front).chain(rest).filter(|each| each.size() > 0).cloned()
+    }
+
+    #[inline]
+    pub(crate) fn from_segment(front: Segment) -> Batch {
+        Batch { front, rest: None }
     }
 
     /// Appends IDs that lie above all that it holds.
@@ -33,11 +41,11 @@ impl Batch {
         if segment.size() == 0 {
             return;
         }
-        match self.rest.back_mut().unwrap_or(&mut self.front) {
+        match self.rest.as_mut().and_then(|rest| rest.back_mut()).unwrap_or(&mut self.front) {
             last if last.size() == 0 => *last = segment,
             last => {
                 if !last.join(&segment) {
-                    self.rest.push_back(segment);
+                    self.rest.get_or_insert_default().push_back(segment);
                 }
             }
         }
@@ -45,13 +53,14 @@ impl Batch {
 
     #[inline]
     pub(crate) fn size(&self) -> u64 {
-        self.front.size() + self.rest.iter().map(Segment::size).sum::<u64>()
+        self.front.size()
+            + self.rest.as_ref().map_or(0, |rest| rest.iter().map(Segment::size).sum())
     }
 
     /// Splits off up to `count` IDs from the first range.
     pub(crate) fn split_segment(&mut self, count: u64) -> Segment {
         if self.front.size() == 0
-            && let Some(next) = self.rest.pop_front()
+            && let Some(next) = self.rest.as_mut().and_then(|rest| rest.pop_front())
         {
             self.front = next;
         }
@@ -85,6 +94,15 @@ impl Iterator for Batch {
     #[inline]
     fn next(&mut self) -> Option<i64> {
         self.front.next().or_else(|| self.split_segment(1).next())
+    }
+
+    #[inline]
+    fn fold<T, Step: FnMut(T, i64) -> T>(self, first: T, mut step: Step) -> T {
+        let so_far = self.front.fold(first, &mut step);
+        match self.rest {
+            Some(rest) => rest.into_iter().flatten().fold(so_far, step),
+            None => so_far,
+        }
     }
 
     #[inline]

@@ -62,8 +62,17 @@ impl Buffer {
         id
     }
 
+    /// Takes `count` IDs, if the active segment has them and no other thread gets in between.
+    #[inline(always)]
+    pub fn try_take_run(&self, count: u64) -> Option<Segment> {
+        let (ticket, active) = (self.ticket.load(Relaxed), self.active.read());
+        let fits = active.contains(ticket) && (1..=active.end - ticket).contains(&count);
+        let is_taken =
+            fits && self.ticket.compare_exchange(ticket, ticket + count, Relaxed, Relaxed).is_ok();
+        is_taken.then(|| Segment::new(self.id(active, ticket), count, self.stride))
+    }
+
     /// Takes as many IDs as `size` asks for, given how many there are, or none at all.
-    #[inline]
     pub fn take_many(
         &self,
         size: impl Fn(u64) -> u64,
@@ -240,6 +249,10 @@ mod model {
         ids
     }
 
+    fn run(buffer: &Buffer) -> Vec<i64> {
+        [1, 2].into_iter().filter_map(|count| buffer.try_take_run(count)).flatten().collect()
+    }
+
     fn refill(buffer: &Buffer) -> Vec<i64> {
         feed(buffer, 30, 2);
         Vec::new()
@@ -259,11 +272,13 @@ mod model {
     #[test]
     fn a_batch_races_a_refill() {
         check([batch, one], refill);
+        check([run, two], refill);
     }
 
     #[test]
     fn what_is_sealed_is_never_taken() {
         check([one, |_| Vec::new()], seal_and_refill);
         check([batch, |_| Vec::new()], seal_and_refill);
+        check([run, |_| Vec::new()], seal_and_refill);
     }
 }

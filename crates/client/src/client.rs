@@ -129,7 +129,8 @@ impl Client {
                 "sequence \"{name}\" has a format, so its bare serials are not IDs; open it with `numbers`"
             )));
         }
-        ready(open.map_or_else(|| self.start(family, None), Ok)?).await
+        let source = open.map_or_else(|| self.start(family, None), Ok)?;
+        source.open().await.map(|()| source)
     }
 
     pub(crate) async fn partition(&self, of: &Source, partition: &str) -> Result<Arc<Source>> {
@@ -141,7 +142,7 @@ impl Client {
                 self.start(of.family.clone(), Some(partition))?
             }
         };
-        ready(source).await
+        source.open().await.map(|()| source)
     }
 
     /// Registers a source and starts its feeder, unless another caller just has.
@@ -185,15 +186,6 @@ impl Client {
     pub(crate) fn gone(&self, name: &str) -> Error {
         Error::NotFound { name: name.to_owned(), store: self.store_url().to_owned(), nearest: None }
     }
-}
-
-/// Waits until a source has been filled once.
-async fn ready(source: Arc<Source>) -> Result<Arc<Source>> {
-    if !source.opened.load(Relaxed) {
-        source.wait(0).await?;
-        source.opened.store(true, Relaxed);
-    }
-    Ok(source)
 }
 
 /// The broker, for work on the client's thread.

@@ -78,6 +78,7 @@ impl Cursor {
 }
 
 impl Take for &mut Cursor {
+    type Ids = i64;
     type Item = i64;
 
     #[inline(always)]

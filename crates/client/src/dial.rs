@@ -1,12 +1,12 @@
 //! Which date to print. It shows the present date and the next, so callers pass a boundary by
 //! themselves, and it never turns back.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use idlease_broker::{Millis, Period};
 
 use crate::{
-    clock::MILLI,
+    clock::{Clock, MILLI},
     slot::{AtomicU64, Slot, Span},
 };
 
@@ -14,23 +14,45 @@ use crate::{
 pub(crate) struct Dial {
     /// Ranges of the store's time, in nanoseconds, and their dates.
     faces: [Slot; 2],
-    /// The start of the latest face that anyone has used. Relaxed: it publishes nothing.
+    /// The start of the latest face that anyone has used, and its date. Relaxed: they only rise.
     reached: AtomicU64,
+    latest: AtomicU64,
+    /// The tick in which the clock was last compared with the faces.
+    checked: AtomicU64,
 }
 
 impl Dial {
-    /// The date at `now`, or `None` if the feeder has yet to show it. Calls `nudge` on passing a
-    /// boundary.
-    #[inline]
-    pub fn date(&self, now: u64, nudge: impl FnOnce()) -> Option<Period> {
+    /// The present date, or `None` if the clock is unknown or the feeder has yet to show it. Calls
+    /// `nudge` on passing a boundary.
+    #[inline(always)]
+    pub fn date(&self, clock: &Clock, nudge: impl FnOnce()) -> Option<Period> {
+        let tick = Clock::tick();
+        // Acquire: pairs with the Release in `read`, which follows the date.
+        if self.checked.load(Acquire) != tick {
+            self.read(clock, tick, nudge)?;
+        }
+        Some(Period::from_bits(self.latest.load(Relaxed)))
+    }
+
+    /// Brings `latest` up to the clock, once in each tick.
+    #[cold]
+    #[inline(never)]
+    fn read(&self, clock: &Clock, tick: u64, nudge: impl FnOnce()) -> Option<()> {
         let reached = self.reached.load(Relaxed);
-        let now = now.max(reached);
+        let now = clock.now()?.max(reached);
         let face = self.faces.iter().map(Slot::read).find(|face| face.contains(now))?;
+        self.reach(face.start, face.value);
+        // Release: pairs with the Acquire in `date`.
+        self.checked.store(tick, Release);
         if face.start > reached {
-            self.reached.fetch_max(face.start, Relaxed);
             nudge();
         }
-        Some(Period::from_bits(face.value))
+        Some(())
+    }
+
+    fn reach(&self, start: u64, date: u64) {
+        self.reached.fetch_max(start, Relaxed);
+        self.latest.fetch_max(date, Relaxed);
     }
 
     /// `now`, or the start of the latest date in use if that is later.
@@ -49,7 +71,7 @@ impl Dial {
             self.faces[older].write(Span { start, end, value: date.to_bits() });
         }
         if present {
-            self.reached.fetch_max(shown.map_or(start, |face| face.start), Relaxed);
+            self.reach(shown.map_or(start, |face| face.start), date.to_bits());
         }
     }
 }

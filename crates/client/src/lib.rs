@@ -33,6 +33,7 @@ mod cursor;
 mod dial;
 mod engine;
 mod feeder;
+mod inbox;
 mod manage;
 mod metrics;
 mod next;

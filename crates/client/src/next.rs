@@ -1,4 +1,4 @@
-//! The one call that takes one ID, for every kind of handle.
+//! The one call that takes IDs, for every kind of handle.
 
 use std::{
     pin::Pin,
@@ -7,18 +7,28 @@ use std::{
 
 use idlease_broker::Result;
 
-use crate::source::{Answer, Drawn, Source};
+use crate::{
+    Batch, MAX_BATCH,
+    inbox::{Answer, Ids},
+    source::{Drawn, Source},
+};
 
-/// A handle that can hand out one ID or number.
+/// A handle that can hand out one ID or number, or else [`Many`].
 pub(crate) trait Take: Unpin + Sized {
+    type Ids: Ids;
     type Item;
 
     fn source(&self) -> &Source;
 
-    /// Takes from the buffer, without waiting.
-    fn buffered(&mut self) -> Option<Drawn<i64>>;
+    #[inline(always)]
+    fn count(&self) -> u64 {
+        1
+    }
 
-    fn item(&self, drawn: Drawn<i64>) -> Self::Item;
+    /// Takes from the buffer, without waiting.
+    fn buffered(&mut self) -> Option<Drawn<Self::Ids>>;
+
+    fn item(&self, drawn: Drawn<Self::Ids>) -> Self::Item;
 
     /// Takes from the buffer or, failing that, from the queue.
     #[inline(always)]
@@ -30,7 +40,7 @@ pub(crate) trait Take: Unpin + Sized {
     fn blocking(mut self) -> Result<Self::Item> {
         let drawn = match self.buffered() {
             Some(drawn) => drawn,
-            None => self.source().block_for_one().map_err(|error| *error)?,
+            None => self.source().block_for(self.count()).map_err(|error| *error)?,
         };
         Ok(self.item(drawn))
     }
@@ -42,7 +52,7 @@ pub(crate) trait Take: Unpin + Sized {
     }
 }
 
-/// Two words, where an `async fn` would write more state to memory on every call and not be
+/// Two or three words, where an `async fn` would write more state to memory on every call and not be
 /// inlined. An atomic add waits for all earlier writes.
 pub(crate) struct Next<Handle> {
     handle: Handle,
@@ -62,6 +72,39 @@ impl<Handle: Take> Future for Next<Handle> {
         {
             return Poll::Ready(Ok(handle.item(drawn)));
         }
-        handle.source().poll_one(answer, context).map_ok(|drawn| handle.item(drawn))
+        handle.source().poll_for(handle.count(), answer, context).map_ok(|drawn| handle.item(drawn))
+    }
+}
+
+/// A call for `count` IDs, which `wrap` turns into what the caller gets.
+pub(crate) struct Many<'a, Wrap> {
+    pub source: &'a Source,
+    pub count: u64,
+    pub wrap: Wrap,
+}
+
+impl<Item, Wrap: Fn(Drawn<Batch>) -> Item + Unpin> Take for Many<'_, Wrap> {
+    type Ids = Batch;
+    type Item = Item;
+
+    #[inline(always)]
+    fn source(&self) -> &Source {
+        self.source
+    }
+
+    #[inline(always)]
+    fn count(&self) -> u64 {
+        self.count
+    }
+
+    #[inline(always)]
+    fn buffered(&mut self) -> Option<Drawn<Batch>> {
+        let count = if self.count <= MAX_BATCH { self.count } else { 0 };
+        self.source.draw(|buffer| buffer.try_take_run(count).map(Batch::from_segment))
+    }
+
+    #[inline(always)]
+    fn item(&self, drawn: Drawn<Batch>) -> Item {
+        (self.wrap)(drawn)
     }
 }

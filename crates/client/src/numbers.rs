@@ -6,7 +6,7 @@ use idlease_broker::{Definition, Known, Number, Period, Result, Segment};
 
 use crate::{
     Batch, Client,
-    next::Take,
+    next::{Many, Take},
     source::{Drawn, Source},
 };
 
@@ -52,13 +52,13 @@ impl Numbers {
     }
 
     /// Exactly `count` numbers of one period, or an error and none of them.
-    pub async fn take(&self, count: u64) -> Result<NumberBatch> {
-        Ok(self.batch(self.source.take(count).await?))
+    pub fn take(&self, count: u64) -> impl Future<Output = Result<NumberBatch>> + Send + Unpin {
+        self.many(count).awaited()
     }
 
     /// [`Numbers::take`] for plain threads.
     pub fn take_blocking(&self, count: u64) -> Result<NumberBatch> {
-        Ok(self.batch(self.source.take_blocking(count)?))
+        self.many(count).blocking()
     }
 
     /// The handle of one partition, with numbers buffered.
@@ -84,12 +84,19 @@ impl Numbers {
         self.source.is_ready()
     }
 
-    fn batch(&self, drawn: Drawn<Batch>) -> NumberBatch {
-        NumberBatch { drawn, known: self.known.clone(), partition: self.source.partition.clone() }
+    fn many(&self, count: u64) -> impl Take<Item = NumberBatch> + Send {
+        let Numbers { source, known, .. } = self;
+        let wrap = |drawn| NumberBatch {
+            drawn,
+            known: known.clone(),
+            partition: source.partition.clone(),
+        };
+        Many { source, count, wrap }
     }
 }
 
 impl Take for &Numbers {
+    type Ids = i64;
     type Item = Number;
 
     #[inline(always)]

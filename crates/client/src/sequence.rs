@@ -6,7 +6,7 @@ use idlease_broker::Result;
 
 use crate::{
     Batch, Client, Cursor,
-    next::Take,
+    next::{Many, Take},
     source::{Drawn, Source},
 };
 
@@ -60,14 +60,14 @@ impl Sequence {
     /// # Errors
     /// As for [`Sequence::next`], and `Invalid` above [`MAX_BATCH`](crate::MAX_BATCH).
     #[inline]
-    pub async fn take(&self, count: u64) -> Result<Batch> {
-        Ok(self.source.take(count).await?.ids)
+    pub fn take(&self, count: u64) -> impl Future<Output = Result<Batch>> + Send + Unpin {
+        self.many(count).awaited()
     }
 
     /// [`Sequence::take`] for plain threads.
-    #[inline]
+    #[inline(always)]
     pub fn take_blocking(&self, count: u64) -> Result<Batch> {
-        Ok(self.source.take_blocking(count)?.ids)
+        self.many(count).blocking()
     }
 
     /// A private supply for one thread or task, which shares no write with any other.
@@ -94,9 +94,15 @@ impl Sequence {
     pub fn known(&self) -> Arc<idlease_broker::Known> {
         self.source.family.known()
     }
+
+    #[inline(always)]
+    fn many(&self, count: u64) -> impl Take<Item = Batch> + Send {
+        Many { source: &self.source, count, wrap: |drawn: Drawn<Batch>| drawn.ids }
+    }
 }
 
 impl Take for &Source {
+    type Ids = i64;
     type Item = i64;
 
     #[inline(always)]

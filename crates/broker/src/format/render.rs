@@ -58,8 +58,11 @@ fn render_serial(out: &mut Vec<u8>, serial: u64, width: u8) {
     if serial >= EIGHT_DIGITS * EIGHT_DIGITS || width > 16 {
         return render_long_serial(out, serial, width);
     }
-    let digits =
-        u128::from(spread(serial / EIGHT_DIGITS)) | u128::from(spread(serial % EIGHT_DIGITS)) << 64;
+    let (high, low) = match serial {
+        ..EIGHT_DIGITS => (0, spread(serial)),
+        _ => (spread(serial / EIGHT_DIGITS), spread(serial % EIGHT_DIGITS)),
+    };
+    let digits = u128::from(high) | u128::from(low) << 64;
     let unused = (digits.trailing_zeros() / 8).min(16 - u32::from(width.max(1)));
     let text = (digits >> (8 * unused)) | u128::from_le_bytes([b'0'; 16]);
     let end = out.len() + 16 - unused as usize;

@@ -82,12 +82,17 @@ impl Clock {
     }
 
     /// The latest time that the store's clock can show, in nanoseconds since 1970.
-    #[inline]
     pub fn now(&self) -> Option<u64> {
         self.at(local::steady(), local::wall())
     }
 
+    /// Names the present tick of this machine's clocks. While it stays the same, so does
+    /// [`Clock::now`], but for news from the store.
     #[inline]
+    pub fn tick() -> u64 {
+        local::wall() as u64
+    }
+
     fn at(&self, steady: i64, wall: i64) -> Option<u64> {
         // Acquire: pairs with the Releases in `publish` and `observe`, which follow the offset.
         let is_valid = steady < self.valid_until.load(Acquire);

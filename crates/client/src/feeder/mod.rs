@@ -6,7 +6,6 @@
 mod chores;
 mod periods;
 mod queue;
-mod relay;
 mod stock;
 
 use std::{
@@ -18,7 +17,6 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use idlease_broker::{Error, Millis, Period};
 use tokio::sync::watch;
 
-pub(crate) use self::relay::Relay;
 use self::{chores::Job, queue::Queue, stock::Stock};
 use crate::{
     Batch,
@@ -139,7 +137,6 @@ impl Feeder {
         let unclocked = turn.is_none() && !self.queue.is_empty();
         let others = [
             self.deaf_until,
-            self.queue.chase_relays(now),
             self.queue.first_deadline(self.engine.deadline),
             turn.map(|next_turn| now + next_turn.min(TICK)),
             unclocked.then(|| now + periods::CLOCK_POLL),
@@ -212,7 +209,6 @@ impl Feeder {
     /// given back can still be handed out.
     async fn wind_down(&mut self, refusal: Error) {
         self.queue.fail_beyond(0, &refusal);
-        self.queue.chase_relays(Instant::now() + TICK);
         let mut tails: Vec<_> = (0..self.stocks.len()).map(|stock| self.empty(stock)).collect();
         self.measure(Instant::now(), 0);
         *self.source.reading.lock() = Reading::default();

@@ -4,16 +4,15 @@ use std::time::{Duration, Instant};
 
 use idlease_broker::{Error, MAX_STEP, Period};
 
-use super::relay::{CROWD, Delivery, GRACE, Relay};
 use crate::{
     Batch,
-    source::{Drawn, Reply, Source, Waiter},
+    inbox::Waiter,
+    source::{Drawn, Source},
 };
 
 #[derive(Debug, Default)]
 pub(super) struct Queue {
     waiters: Vec<Waiter>,
-    relays: Vec<(Instant, Relay)>,
 }
 
 impl Queue {
@@ -62,35 +61,17 @@ impl Queue {
             left -= if fits { waiter.count } else { 0 };
             fits
         });
-        let deliveries = servable.map(|Waiter { count, reply, since }| {
+        for Waiter { count, reply, since } in servable {
             let date = since.and_then(|(at, then)| date(at, then)).unwrap_or_default();
-            (reply, Drawn { ids: ids.split_front(count), date, width })
-        });
-        let deliveries = deliveries.collect();
-        self.deliver(deliveries);
-        before - ids.size()
-    }
-
-    fn deliver(&mut self, mut deliveries: Vec<Delivery>) {
-        if deliveries.len() < CROWD {
-            return drop(Relay::new(deliveries));
+            let _ = reply.send(Ok(Drawn { ids: ids.split_front(count), date, width }));
         }
-        let (reply, drawn) = deliveries.remove(0);
-        let relay = Relay::new(deliveries);
-        self.relays.push((Instant::now() + GRACE, relay.clone()));
-        let _ = reply.send(Reply { outcome: Ok(drawn), _relay: Some(relay) });
-    }
-
-    /// Wakes the callers whom their relay has not, and returns when to look again.
-    pub fn chase_relays(&mut self, now: Instant) -> Option<Instant> {
-        self.relays.retain(|(due, relay)| now < *due && !relay.is_done());
-        self.relays.first().map(|&(due, _)| due)
+        before - ids.size()
     }
 
     /// Answers those who only wait for the buffer to be filled.
     pub fn release_openers(&mut self) {
         for waiter in self.waiters.extract_if(.., |waiter| waiter.count == 0) {
-            let _ = waiter.reply.send(Ok(Drawn::default()).into());
+            let _ = waiter.reply.send(Ok(Drawn::default()));
         }
     }
 
@@ -115,7 +96,7 @@ impl Queue {
 
     fn fail(&mut self, error: &Error, which: impl FnMut(&mut Waiter) -> bool) {
         for waiter in self.waiters.extract_if(.., which) {
-            let _ = waiter.reply.send(Err(error.clone()).into());
+            let _ = waiter.reply.send(Err(error.clone()));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::{FutureExt, future::join_all};
 use idlease_client::{Client, Definition, Error, MAX_BATCH, Prefetch};
 use idlease_rig::{Proxy, Redis, wait_until};
 use idlease_suite::{assert_distinct, block_on, create_and_open, ids};
@@ -188,4 +188,26 @@ fn the_step_follows_the_load_and_shows_in_a_recorder_installed_late() {
     assert!(
         metric("buffered_ids") > 0.0 && metric("used_ratio") > 0.0 && metric("waits_total") > 0.0
     );
+}
+
+#[test]
+fn a_buffered_call_allocates_nothing() {
+    let redis = Redis::start();
+    let (client, orders) = create_and_open(pinned(redis.url(), 100_000), Definition::new("orders"));
+    let invoice = Definition::new("invoice").format("{partition}_{yyyy}_{seq:9}").timezone("UTC");
+    block_on(client.create_new(invoice)).unwrap();
+    let numbers = block_on(async { client.numbers("invoice").await?.partition("OP2").await });
+    let (numbers, mut cursor, mut text) =
+        (numbers.unwrap(), orders.cursor(), Vec::with_capacity(64));
+    let counted = allocation_counter::measure(|| {
+        for _ in 0..1000 {
+            orders.next_blocking().unwrap();
+            orders.next().now_or_never().unwrap().unwrap();
+            orders.take_blocking(10).unwrap();
+            cursor.next_blocking().unwrap();
+            text.clear();
+            numbers.next_blocking().unwrap().write_to(&mut text);
+        }
+    });
+    assert_eq!((counted.count_total, text.ends_with(b"_000001000")), (0, true));
 }
