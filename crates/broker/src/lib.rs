@@ -29,16 +29,14 @@ pub use broker::{
 };
 pub use calendar::{Calendar, Millis};
 pub use counter::{Counter, Known, News};
-pub use decide::record::REPORT_WINDOW;
 pub use definition::{Alteration, Definition};
 pub use error::{Error, Result};
 pub use floor::{Floor, FloorHook, FloorRequest};
-pub use format::{MAX_FORMAT, MAX_WIDTH};
 pub use jiff;
 pub use name::{MAX_NAME, check_name};
 pub use number::Number;
 pub use period::{Period, Unit};
-pub use record::{Cause, FORMAT_VERSION};
+pub use record::Cause;
 pub use retry::backoff;
-pub use rules::{MAX_STEP, MAX_STRIDE, Rules};
+pub use rules::{MAX_STEP, Rules};
 pub use segment::Segment;

@@ -1,5 +1,6 @@
 //! What the tests across crates share.
 
+use idlease_broker::store::{Lineage, Server};
 use idlease_client::{Builder, Client, Definition, Sequence};
 pub use pollster::block_on;
 use tempfile::TempDir;
@@ -23,6 +24,12 @@ impl SqliteFile {
     pub fn url(&self) -> String {
         format!("sqlite:{}", self.path().display())
     }
+}
+
+/// A stock Redis in the life that `name` stands for, as the in-memory store models it.
+pub fn stock_server(name: &str) -> Server {
+    let lineage = Lineage { replication: name.into(), run: name.into(), followed: 0 };
+    Server { lineage, inherited: false, append_only: false, replaceable: false, backlog: false }
 }
 
 /// Connects, creates the sequence, and opens it.

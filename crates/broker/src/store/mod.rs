@@ -9,7 +9,7 @@ mod memory;
 pub mod redis;
 mod request;
 #[cfg(feature = "sql")]
-pub mod sql;
+pub(crate) mod sql;
 
 use std::{fmt, sync::Arc};
 

@@ -8,7 +8,7 @@ const NEXT: &str = "POST /v1/sequences/orders/next";
 fn an_unsafe_or_broken_setup_does_not_start() {
     let site = Site::sqlite();
     assert!(site.fail("serve --listen 0.0.0.0:0", 2).contains("--allow-anonymous"));
-    assert!(site.fail("serve --tokens absent", 1).contains("cannot read absent"));
+    assert!(site.fail("serve --tokens absent", 1).contains("cannot read the file of tokens"));
     site.write("tokens", "hunter2 takes orders");
     let complaint = site.fail("serve --tokens tokens", 2);
     assert!(complaint.contains("line 1") && !complaint.contains("hunter2"), "{complaint}");

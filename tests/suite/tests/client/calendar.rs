@@ -2,13 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use idlease_broker::{
-    Broker,
-    store::{Lineage, MemoryStore, Server},
-};
+use idlease_broker::{Broker, store::MemoryStore};
 use idlease_client::{Alteration, Client, Definition, Error, Numbers, Unit, jiff::Timestamp};
 use idlease_rig::{Redis, wait_until};
-use idlease_suite::{assert_distinct, block_on};
+use idlease_suite::{assert_distinct, block_on, stock_server};
 
 use crate::{PATIENCE, on_threads};
 
@@ -147,15 +144,7 @@ fn buffering_clients_cross_midnight_under_load_and_a_clock_that_steps_back_repea
 async fn a_period_that_begins_well_after_a_loss_needs_no_floor() {
     let store = Arc::new(MemoryStore::default());
     let next_at = async |time, run: &str| {
-        let lineage = Lineage { replication: run.into(), run: run.into(), followed: 0 };
-        let server = Server {
-            lineage,
-            inherited: false,
-            append_only: false,
-            replaceable: false,
-            backlog: false,
-        };
-        store.contents().server = Some(server);
+        store.contents().server = Some(stock_server(run));
         store.contents().now = at(time).as_millisecond();
         let client =
             Client::builder("").connect_to(Broker::with_stores(store.clone(), None)).await?;

@@ -1,16 +1,17 @@
 //! One contract for every store, and for the model of Redis that the simulation runs on.
 
 mod broker;
+mod crowds;
 mod store;
 
 use std::sync::Arc;
 
 use idlease_broker::{
     Broker,
-    store::{Address, Lineage, MemoryStore, Server, Store},
+    store::{Address, MemoryStore, Store},
 };
 use idlease_rig::{Cluster, MariaDb, Postgres, Redis};
-use idlease_suite::SqliteFile;
+use idlease_suite::{SqliteFile, stock_server};
 
 /// A store, and its ledger if it has one.
 #[derive(Clone)]
@@ -29,15 +30,7 @@ fn open(url: &str) -> Arc<dyn Store> {
 
 fn model(is_redis: bool) -> Arc<dyn Store> {
     let store = MemoryStore::default();
-    let lineage = Lineage { replication: "first".into(), run: "run".into(), followed: 0 };
-    let server = Server {
-        lineage,
-        inherited: false,
-        append_only: false,
-        replaceable: false,
-        backlog: false,
-    };
-    store.contents().server = is_redis.then_some(server);
+    store.contents().server = is_redis.then(|| stock_server("first"));
     store.contents().now = 1_800_000_000_000;
     Arc::new(store)
 }

@@ -17,11 +17,11 @@ use std::{
 use async_trait::async_trait;
 use futures_util::future::{join, join_all};
 use redis::cmd;
-pub use router::{ACL_CLUSTER_COMMANDS, ACL_COMMANDS, Router, Script};
+pub use router::{ACL_CLUSTER_COMMANDS, ACL_COMMANDS, Router};
 use tokio::sync::Semaphore;
 pub use topology::Topology;
 
-use self::{disk::Disk, keys::Keys, reads::Reads};
+use self::{disk::Disk, keys::Keys, reads::Reads, router::Script};
 use super::{
     Cell, Change, CounterId, Guard, LeaseRequest, Leased, Pulse, Record, Registry, Scan, Server,
     Snapshot, Store, Token, Value, Write, batcher::Batcher,

@@ -21,7 +21,7 @@ use crate::error::{Error, Result};
 const MAX_REDIRECTS: usize = 8;
 
 /// A Lua script, and the digest by which Redis knows it.
-pub struct Script {
+pub(super) struct Script {
     source: String,
     digest: String,
 }
@@ -33,7 +33,7 @@ impl Script {
     }
 
     /// Runs the script by its digest, and by its text if Redis has forgotten it.
-    pub(super) async fn run<Sent: Future<Output = RedisResult<Vec<Value>>>>(
+    pub async fn run<Sent: Future<Output = RedisResult<Vec<Value>>>>(
         &self,
         keys: &[String],
         arguments: &[String],
@@ -110,7 +110,7 @@ impl Router {
     }
 
     /// Runs a script on the primary that holds its keys, of which there is at least one.
-    pub async fn run<T: FromRedisValue>(
+    pub(super) async fn run<T: FromRedisValue>(
         &self,
         script: &Script,
         keys: &[String],

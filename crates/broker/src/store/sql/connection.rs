@@ -9,7 +9,6 @@ use crate::{
 
 /// An argument of a statement, or a column of a row.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[allow(missing_docs)]
 pub enum Datum {
     Integer(Option<i64>),
     Text(String),
