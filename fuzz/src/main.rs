@@ -10,13 +10,14 @@ use idlease_broker::{
     store::{Address, Cell, CounterId, Guard, MemoryStore, Record, redact},
 };
 
-static PARSER: LazyLock<fn(&str)> = LazyLock::new(|| match std::env::var("IDLEASE_FUZZ").as_deref() {
-    Ok("formats") => format,
-    Ok("numbers") => number,
-    Ok("urls") => url,
-    Ok("records") => record,
-    _ => panic!("set IDLEASE_FUZZ to formats, numbers, urls or records"),
-});
+static PARSER: LazyLock<fn(&str)> =
+    LazyLock::new(|| match std::env::var("IDLEASE_FUZZ").as_deref() {
+        Ok("formats") => format,
+        Ok("numbers") => number,
+        Ok("urls") => url,
+        Ok("records") => record,
+        _ => panic!("set IDLEASE_FUZZ to formats, numbers, urls or records"),
+    });
 
 libfuzzer_sys::fuzz_target!(|text: &str| PARSER(text));
 
@@ -29,7 +30,9 @@ fn definition(format: &str, is_dated: bool) -> Definition {
 /// Whatever an accepted format prints is read back as the same number.
 fn format(text: &str) {
     let time = Timestamp::from_second(1_700_000_000).unwrap();
-    for (is_dated, partition) in [(false, None), (true, None), (false, Some("1-1")), (true, Some("é1"))] {
+    for (is_dated, partition) in
+        [(false, None), (true, None), (false, Some("1-1")), (true, Some("é1"))]
+    {
         let definition = definition(text, is_dated);
         if let Ok(number) = definition.render(time, partition, 7) {
             assert_eq!(definition.parse(&number.to_string()), Ok(number));
@@ -39,7 +42,9 @@ fn format(text: &str) {
 
 /// Whatever is accepted as a number prints as the same text.
 fn number(text: &str) {
-    for format in ["OP2_{yyyyMM}_{seq:7}", "{partition}é{yyMMddHHmmss}{seq}", "{seq:2}{yyyy}{partition}{yy}"] {
+    for format in
+        ["OP2_{yyyyMM}_{seq:7}", "{partition}é{yyMMddHHmmss}{seq}", "{seq:2}{yyyy}{partition}{yy}"]
+    {
         if let Ok(number) = definition(format, true).parse(text) {
             assert_eq!(number.to_string(), text.trim());
         }
@@ -50,7 +55,9 @@ fn number(text: &str) {
 fn url(text: &str) {
     const PASSWORD: &str = "\u{1F511}";
     let _ = (Address::open(text, "p"), redact(text));
-    let Some((before, after)) = text.split_once('|').filter(|_| !text.contains(PASSWORD)) else { return };
+    let Some((before, after)) = text.split_once('|').filter(|_| !text.contains(PASSWORD)) else {
+        return;
+    };
     for scheme in ["redis", "redis+sentinel", "redis+cluster", "postgres", "mysql"] {
         let url = format!("{scheme}://user:{before}{PASSWORD}{after}@host/0");
         let error = Address::open(&url, "p").err().map(|error| error.to_string());
@@ -84,6 +91,9 @@ fn record(text: &str) {
         let _ = broker.create_new(&Definition::new("n")).await;
     };
     // The model's clock stands still, so a wait for reports would never end by itself.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-    let _ = runtime.unwrap().block_on(async { tokio::time::timeout(std::time::Duration::from_secs(10), calls).await });
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    let _ = runtime
+        .unwrap()
+        .block_on(async { tokio::time::timeout(std::time::Duration::from_secs(10), calls).await });
 }

@@ -11,14 +11,11 @@ use std::{
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use tokio::{
-    sync::{Semaphore, oneshot},
-    time::timeout,
-};
+use tokio::{sync::oneshot, time::Instant};
 
 use crate::error::{Error, Result};
 
-/// How long a batch waits for its turn.
+/// A request that has waited longer for its batch to begin fails.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// One kind of request that a store can serve many of at once.
@@ -44,62 +41,174 @@ pub(super) trait Work: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Vec<Self::Reply>>> + Send;
 }
 
-type Waiting<W> = (<W as Work>::Request, oneshot::Sender<Result<<W as Work>::Reply>>);
+struct Waiting<W: Work> {
+    request: W::Request,
+    caller: oneshot::Sender<Result<W::Reply>>,
+    since: Instant,
+}
+
+/// The requests of one group, and how many workers serve them. It exists while it has a worker.
+struct Group<W: Work> {
+    waiting: VecDeque<Waiting<W>>,
+    workers: usize,
+}
 
 pub(super) struct Batcher<W: Work> {
     work: W,
-    waiting: Mutex<HashMap<u16, VecDeque<Waiting<W>>>>,
-    turns: Semaphore,
+    most_workers: usize,
+    groups: Mutex<HashMap<u16, Group<W>>>,
 }
 
 impl<W: Work> Batcher<W> {
-    /// Runs up to `turns` batches at a time.
-    pub fn new(work: W, turns: usize) -> Arc<Batcher<W>> {
-        Arc::new(Batcher { work, waiting: Mutex::default(), turns: Semaphore::new(turns) })
+    /// Runs up to `most_workers` batches of each group at a time.
+    pub fn new(work: W, most_workers: usize) -> Arc<Batcher<W>> {
+        Arc::new(Batcher { work, most_workers, groups: Mutex::default() })
     }
 
     pub async fn call(self: &Arc<Self>, request: W::Request) -> Result<W::Reply> {
-        let (group, (reply, answer)) = (self.work.group(&request), oneshot::channel());
-        self.waiting.lock().entry(group).or_default().push_back((request, reply));
-        // In a task of its own, a batch does not end with the caller who began it.
-        tokio::spawn(self.clone().serve(group));
-        answer.await.unwrap_or(Err(Error::Closed))
-    }
-
-    /// Runs the next batch of a group, if earlier turns have left one.
-    async fn serve(self: Arc<Self>, group: u16) {
-        let turn = timeout(PATIENCE, self.turns.acquire()).await;
-        let (requests, callers): (Vec<_>, Vec<_>) = self.take(group).into_iter().unzip();
-        if requests.is_empty() {
-            return;
+        let (key, (caller, answer)) = (self.work.group(&request), oneshot::channel());
+        if let Some(worker) = self.enqueue(key, Waiting { request, caller, since: Instant::now() })
+        {
+            // In a task of its own, a batch does not end with the caller who began it.
+            tokio::spawn(worker.run());
         }
-        let replies = match &turn {
-            Ok(_) => Box::pin(self.run(&requests)).await,
-            Err(_) => Err(Error::unavailable(self.work.url(), "all connections stayed busy")),
-        };
-        let replies = replies.unwrap_or_else(|e| callers.iter().map(|_| Err(e.clone())).collect());
-        callers.into_iter().zip(replies).for_each(|(caller, reply)| drop(caller.send(reply)));
+        answer
+            .await
+            .map_err(|_| Error::unavailable(self.work.url(), "the request was cut short"))?
     }
 
-    fn take(&self, group: u16) -> Vec<Waiting<W>> {
-        let mut waiting = self.waiting.lock();
-        let Some(queue) = waiting.get_mut(&group) else { return Vec::new() };
-        let next = std::iter::from_fn(|| queue.pop_front());
-        let batch = next.filter(|(_, caller)| !caller.is_closed()).take(W::SIZE).collect();
-        if queue.is_empty() {
-            waiting.remove(&group);
-        }
-        batch
+    /// Returns a new worker, if the group has room for one.
+    fn enqueue(self: &Arc<Self>, key: u16, waiting: Waiting<W>) -> Option<Worker<W>> {
+        let mut groups = self.groups.lock();
+        let group = groups.entry(key).or_insert(Group { waiting: VecDeque::new(), workers: 0 });
+        group.waiting.push_back(waiting);
+        (group.workers < self.most_workers).then(|| {
+            group.workers += 1;
+            Worker { batcher: self.clone(), key, is_counted: true }
+        })
     }
+}
 
-    /// A lasting error, such as a damaged key, may be one request's alone. Each then goes by itself.
-    async fn run(&self, requests: &[W::Request]) -> Result<Vec<Result<W::Reply>>> {
-        match self.work.run(requests).await {
-            Err(error) if !error.is_retryable() && requests.len() > 1 => {
-                let alone = async |one| Ok(self.work.run(one).await?.remove(0));
-                Ok(join_all(requests.chunks(1).map(alone)).await)
+/// Runs one batch after another, until its group has none.
+struct Worker<W: Work> {
+    batcher: Arc<Batcher<W>>,
+    key: u16,
+    is_counted: bool,
+}
+
+impl<W: Work> Worker<W> {
+    async fn run(mut self) {
+        while let Some(batch) = self.take() {
+            let work = &self.batcher.work;
+            let (late, batch): (Vec<_>, Vec<_>) =
+                batch.into_iter().partition(|waiting| waiting.since.elapsed() > PATIENCE);
+            for Waiting { caller, .. } in late {
+                let _ =
+                    caller.send(Err(Error::unavailable(work.url(), "all connections stayed busy")));
             }
-            replies => Ok(replies?.into_iter().map(Ok).collect()),
+            if !batch.is_empty() {
+                Box::pin(serve(work, batch)).await;
+            }
         }
+    }
+
+    /// The next batch. If there is none, it leaves under the same lock, so no request is stranded.
+    fn take(&mut self) -> Option<Vec<Waiting<W>>> {
+        let batcher = self.batcher.clone();
+        let mut groups = batcher.groups.lock();
+        let waiting = &mut groups.get_mut(&self.key)?.waiting;
+        let wanted = std::iter::from_fn(|| waiting.pop_front()).filter(|w| !w.caller.is_closed());
+        let batch: Vec<_> = wanted.take(W::SIZE).collect();
+        if batch.is_empty() {
+            self.leave(&mut groups);
+        }
+        Some(batch).filter(|batch| !batch.is_empty())
+    }
+
+    fn leave(&mut self, groups: &mut HashMap<u16, Group<W>>) {
+        self.is_counted = false;
+        if let Some(group) = groups.get_mut(&self.key) {
+            group.workers -= 1;
+            if group.workers == 0 {
+                groups.remove(&self.key);
+            }
+        }
+    }
+}
+
+/// If its runtime ends first, the last worker takes the waiting requests with it.
+impl<W: Work> Drop for Worker<W> {
+    fn drop(&mut self) {
+        if self.is_counted {
+            let batcher = self.batcher.clone();
+            self.leave(&mut batcher.groups.lock());
+        }
+    }
+}
+
+/// An error that is not retryable may be one request's alone, so then each goes by itself.
+async fn serve<W: Work>(work: &W, batch: Vec<Waiting<W>>) {
+    let (requests, callers): (Vec<_>, Vec<_>) =
+        batch.into_iter().map(|waiting| (waiting.request, waiting.caller)).unzip();
+    let callers = callers.into_iter();
+    match work.run(&requests).await {
+        Ok(replies) => {
+            callers.zip(replies).for_each(|(caller, reply)| drop(caller.send(Ok(reply))))
+        }
+        Err(error) if error.is_retryable() || requests.len() == 1 => {
+            callers.for_each(|caller| drop(caller.send(Err(error.clone()))));
+        }
+        Err(_) => {
+            let alone = callers.zip(requests.chunks(1)).map(|(caller, one)| async move {
+                let _ = caller.send(work.run(one).await.map(|mut replies| replies.remove(0)));
+            });
+            join_all(alone).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    /// Answers each request with itself, after this long.
+    struct Echo(Duration);
+
+    impl Work for Echo {
+        type Request = u64;
+        type Reply = u64;
+        const SIZE: usize = 8;
+
+        fn url(&self) -> &str {
+            "echo"
+        }
+
+        async fn run(&self, requests: &[u64]) -> Result<Vec<u64>> {
+            sleep(self.0).await;
+            Ok(requests.to_vec())
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_steady_crowd_is_served_for_far_longer_than_a_request_may_wait() {
+        let batcher = Batcher::new(Echo(Duration::from_millis(50)), 1);
+        let caller = async |index| {
+            sleep(Duration::from_millis(7 * index)).await;
+            for _ in 0..200 {
+                assert_eq!(batcher.call(index).await, Ok(index));
+            }
+        };
+        join_all((0..20).map(caller)).await;
+        assert!(batcher.groups.lock().is_empty());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_requests_that_waited_too_long_fail() {
+        let batcher = Batcher::new(Echo(Duration::from_secs(3)), 1);
+        let replies = join_all((0..100).map(|index| batcher.call(index))).await;
+        assert_eq!(replies.iter().filter(|reply| reply.is_ok()).count(), 2 * Echo::SIZE);
+        assert_eq!(batcher.call(7).await, Ok(7));
     }
 }

@@ -50,7 +50,7 @@ fn sixteen_threads_get_distinct_leased_ids() {
 }
 
 #[test]
-#[ignore = "keeps both cores busy, so scripts/test runs it alone"]
+#[ignore = "takes minutes, so scripts/suite runs it beside all the others"]
 fn sixteen_threads_get_distinct_leased_ids_at_length_from_the_smallest_steps() {
     std::thread::scope(|scope| {
         [1, 2].map(|step| scope.spawn(move || sixteen_threads(step, 400_001))).len()

@@ -4,6 +4,7 @@ use futures_util::future::{join, join_all};
 use idlease_broker::{Broker, Counter, Definition, Error, Period, Want};
 use idlease_rig::{Cluster, MariaDb, Postgres, Redis};
 use idlease_suite::SqliteFile;
+use sqlx::{Connection, Executor, MySqlConnection, PgConnection};
 
 const CROWD: u64 = 150;
 
@@ -12,30 +13,33 @@ fn name(index: u64) -> String {
     format!("{}{}", ["n", "N"][index as usize % 2], index / 2)
 }
 
-/// Two processes create the same sequences at once, in opposite orders, and lease from them all.
+async fn first_id(broker: &Broker, name: &str, partition: Option<String>, count: u64) -> u64 {
+    let known = broker.open(name).await.unwrap();
+    let counter = Counter::new(&known, partition.map(Into::into), Period::NONE);
+    broker.lease(&counter, Want::exactly(count)).await.unwrap().unwrap().segment.start() as u64
+}
+
+/// Two processes create the same sequences and partitions at once, in opposite orders.
 async fn each_gets_its_own_answer(url: &str) {
     let [first, second] = [(); 2].map(|()| Broker::new(url, None, "crowd").unwrap());
-    let take = async |broker: &Broker, index: u64, partition: u64| {
-        let definition = Definition::new(name(index)).partitioned().start(1000 * index as i64);
-        let created = broker.create_new(&definition).await;
+    first.create_new(&Definition::new("tenants").partitioned()).await.unwrap();
+    let take = async |broker: &Broker, index: u64| {
+        let created = broker.create_new(&Definition::new(name(index)).start(index as i64)).await;
         assert!(matches!(created, Ok(()) | Err(Error::Conflict { .. })), "{created:?}");
-        let known = broker.open(&definition.name).await.unwrap();
-        let counter = Counter::new(&known, Some(name(partition).into()), Period::NONE);
-        let lease = broker.lease(&counter, Want::exactly(1 + partition)).await.unwrap().unwrap();
-        (u64::from(created.is_ok()), lease.segment.start() as u64 - 1000 * index)
+        let of_partition = first_id(broker, "tenants", Some(name(index)), index).await;
+        (of_partition, first_id(broker, &name(index), None, 1).await, created.is_ok())
     };
-    let keys: Vec<_> = (1..=CROWD).flat_map(|index| [(index, 0), (0, index)]).collect();
     let (forward, backward) = join(
-        join_all(keys.iter().map(|&(index, partition)| take(&first, index, partition))),
-        join_all(keys.iter().rev().map(|&(index, partition)| take(&second, index, partition))),
+        join_all((1..=CROWD).map(|index| take(&first, index))),
+        join_all((1..=CROWD).rev().map(|index| take(&second, index))),
     )
     .await;
-    let mut creations = 0;
-    for ((key, one), other) in keys.iter().zip(forward).zip(backward.into_iter().rev()) {
-        assert_eq!([one.1.min(other.1), one.1.max(other.1)], [0, 1 + key.1], "{key:?}");
-        creations += one.0 + other.0;
+    let sorted = |a: u64, b: u64| [a.min(b), a.max(b)];
+    for ((index, one), other) in (1..).zip(forward).zip(backward.into_iter().rev()) {
+        assert_eq!(sorted(one.0, other.0), [1, 1 + index]);
+        assert_eq!(sorted(one.1, other.1), [index, index + 1]);
+        assert!(one.2 != other.2, "one of the two creates {}", name(index));
     }
-    assert_eq!(creations, CROWD + 1);
 }
 
 async fn damage_spares_the_others(url: &str, damage: impl FnOnce()) {
@@ -43,6 +47,24 @@ async fn damage_spares_the_others(url: &str, damage: impl FnOnce()) {
     damage();
     let opened = join_all(["n1", "n2", "n3"].map(|name| broker.open(name))).await;
     assert!(matches!(opened[..], [Ok(_), Err(Error::Unreadable(_)), Ok(_)]), "{opened:?}");
+}
+
+/// Takes an ID from three sequences at once, while `holder` has locked the row of the second.
+async fn a_locked_row_spares_the_others<Holder: Connection>(url: &str, mut holder: Holder)
+where
+    for<'a> &'a mut Holder: Executor<'a>,
+{
+    let (broker, mut counters) = (Broker::new(url, None, "crowd").unwrap(), Vec::new());
+    for name in ["n4", "n5", "n6"] {
+        let counter = Counter::new(&broker.open(name).await.unwrap(), None, Period::NONE);
+        broker.lease(&counter, Want::exactly(1)).await.unwrap();
+        counters.push(counter);
+    }
+    let lock =
+        "BEGIN; SELECT 1 FROM idlease_sequences WHERE prefix = 'crowd' AND name = 'n5' FOR UPDATE";
+    holder.execute(lock).await.unwrap();
+    let leased = join_all(counters.iter().map(|each| broker.lease(each, Want::exactly(1)))).await;
+    assert!(matches!(leased[..], [Ok(_), Err(Error::Unavailable { .. }), Ok(_)]), "{leased:?}");
 }
 
 #[tokio::test]
@@ -67,11 +89,16 @@ async fn sqlite() {
 async fn postgres() {
     let postgres = Postgres::start();
     each_gets_its_own_answer(&postgres.url()).await;
+    let holder = PgConnection::connect(&postgres.url()).await.unwrap();
+    a_locked_row_spares_the_others(&postgres.url(), holder).await;
     let damage = "UPDATE idlease_sequences SET record = 'x' WHERE name = 'n2'";
     damage_spares_the_others(&postgres.url(), || _ = postgres.sql(damage)).await;
 }
 
 #[tokio::test]
 async fn mariadb() {
-    each_gets_its_own_answer(&MariaDb::start().url()).await;
+    let mariadb = MariaDb::start();
+    each_gets_its_own_answer(&mariadb.url()).await;
+    let holder = MySqlConnection::connect(&mariadb.url()).await.unwrap();
+    a_locked_row_spares_the_others(&mariadb.url(), holder).await;
 }

@@ -18,7 +18,6 @@ use async_trait::async_trait;
 use futures_util::future::{join, join_all};
 use redis::cmd;
 pub use router::{ACL_CLUSTER_COMMANDS, ACL_COMMANDS, Router};
-use tokio::sync::Semaphore;
 pub use topology::Topology;
 
 use self::{disk::Disk, keys::Keys, reads::Reads, router::Script};
@@ -60,8 +59,7 @@ impl RedisStore {
     pub fn new(topology: Topology, url: String, prefix: &str) -> RedisStore {
         let keys = Keys { prefix: prefix.to_owned() };
         let router = Arc::new(Router::new(topology, url));
-        // No read waits its turn, so a node that is down cannot delay a report to another.
-        let reads = Batcher::new(Reads(router.clone()), Semaphore::MAX_PERMITS);
+        let reads = Batcher::new(Reads(router.clone()), node::IN_FLIGHT);
         RedisStore { router, reads, keys, disk: Disk::default() }
     }
 

@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Requests beyond this wait here, where the time-out is not yet running.
-const IN_FLIGHT: usize = 128;
+pub(super) const IN_FLIGHT: usize = 128;
 
 pub(super) struct Node {
     info: ConnectionInfo,

@@ -14,7 +14,7 @@ use super::{
     tables::{Tables, cell, tuples},
 };
 use crate::{
-    Result,
+    Error, Result,
     store::{Cell, CounterId, LeaseRequest, Leased, Record, Token, Write, batcher::Work},
 };
 
@@ -91,9 +91,17 @@ impl Work for Changes {
 impl Changes {
     async fn transact(&self, requests: &[Request]) -> Result<Vec<Reply>, Failure> {
         let database = &self.0.database;
-        let mut transaction = database.begin(database.dialect.begin_write).await?;
+        let is_mixed = requests.iter().any(|each| each.condition().0 != requests[0].condition().0);
+        let hurry = if is_mixed { database.dialect.hurry } else { "" };
+        let mut transaction =
+            database.begin(&[database.dialect.begin_write, hurry].concat()).await?;
+        let revisions = match self.lock(&mut transaction, requests).await {
+            // One row that stays locked must not hold up the others. This error splits the batch.
+            Err(_) if is_mixed => Err(Error::setup(self.url(), "a sequence is locked").into()),
+            locked => locked,
+        };
         let mut image = Image {
-            revisions: self.lock(&mut transaction, requests).await?,
+            revisions: revisions?,
             stored: self.cells(&mut transaction, requests).await?,
             ..Image::default()
         };
@@ -177,7 +185,10 @@ impl Changes {
             let Some(guard) = &cell.guard else {
                 let delete =
                     "DELETE FROM idlease_counters WHERE prefix = ? AND name = ? AND label = ?";
-                within.rows(delete, &key).await?;
+                // In MySQL, deleting a row that is gone would lock the gap around it.
+                if image.stored.contains_key(id) {
+                    within.rows(delete, &key).await?;
+                }
                 continue;
             };
             let [prefix, name, label] = key;

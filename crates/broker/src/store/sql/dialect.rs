@@ -6,6 +6,8 @@ pub(super) struct Dialect {
     pub begin_read: &'static str,
     /// Begins a transaction that is durable when it commits.
     pub begin_write: &'static str,
+    /// Follows `begin_write`, so that the transaction waits only a second for a row.
+    pub hurry: &'static str,
     pub commit: &'static str,
     /// Follows a `SELECT` to lock its rows.
     pub lock: &'static str,
@@ -32,6 +34,7 @@ const ON_CONFLICT: &str = "ON CONFLICT (prefix, name, label) \
 const SQLITE: Dialect = Dialect {
     begin_read: "BEGIN",
     begin_write: "BEGIN IMMEDIATE",
+    hurry: "",
     commit: "COMMIT",
     lock: "",
     or_update_counter: ON_CONFLICT,
@@ -49,6 +52,7 @@ const POSTGRES: Dialect = Dialect {
     // The time-out frees the row lock of a client that froze or was cut off.
     begin_write: "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on; \
                   SET LOCAL idle_in_transaction_session_timeout = '3s'",
+    hurry: "; SET LOCAL lock_timeout = '1s'",
     commit: "COMMIT",
     lock: " FOR UPDATE",
     or_update_counter: ON_CONFLICT,
@@ -65,7 +69,8 @@ const MYSQL: Dialect = Dialect {
     begin_read: "BEGIN",
     // The time-out frees the row lock of a client that froze or was cut off.
     begin_write: "SET SESSION wait_timeout = 3; BEGIN",
-    commit: "COMMIT; SET SESSION wait_timeout = DEFAULT",
+    hurry: "; SET SESSION innodb_lock_wait_timeout = 1",
+    commit: "COMMIT; SET SESSION wait_timeout = DEFAULT, innodb_lock_wait_timeout = DEFAULT",
     lock: " FOR UPDATE",
     or_update_counter: "ON DUPLICATE KEY UPDATE counter = VALUES(counter), guard = VALUES(guard)",
     now: "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",

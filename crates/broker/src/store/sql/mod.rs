@@ -33,11 +33,11 @@ pub(crate) struct SqlStore {
 
 impl SqlStore {
     pub fn new(database: Database, prefix: &str) -> SqlStore {
-        let turns = database.dialect.connections;
+        let connections = database.dialect.connections;
         let tables = Arc::new(Tables::new(database, prefix));
         SqlStore {
-            reads: Batcher::new(Reads(tables.clone()), turns),
-            changes: Batcher::new(Changes(tables.clone()), turns),
+            reads: Batcher::new(Reads(tables.clone()), connections),
+            changes: Batcher::new(Changes(tables.clone()), connections),
             tables,
         }
     }
