@@ -226,6 +226,7 @@ impl Rules {
         if text.len() > MAX_FORMAT + MAX_NAME + 20 {
             invalid!("{} bytes are too many for a number of \"{name}\"", text.len());
         }
+        let text = &*self.format.respaced(text);
         let attempt = |digits| -> Result<Number, (bool, String)> {
             let fields = self.format.read(text, digits).map_err(|reason| (false, reason))?;
             let partition = Some(fields.partition).filter(|partition| !partition.is_empty());

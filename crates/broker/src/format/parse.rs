@@ -11,6 +11,16 @@ pub(crate) struct Reading<'a> {
 }
 
 impl Format {
+    /// `text` with just the spaces at its ends that the format prints there, as `{ yyyy}` does.
+    pub fn respaced(&self, text: &str) -> String {
+        let [first, last] = [self.parts.first(), self.parts.last()].map(|part| match part {
+            Some(Part::Fixed(fixed)) => str::from_utf8(&fixed.text).unwrap_or_default(),
+            _ => "",
+        });
+        let before = &first[..first.len() - first.trim_start().len()];
+        [before, text.trim(), &last[last.trim_end().len()..]].concat()
+    }
+
     /// Splits `text` into its fields, given how many digits its serial has.
     pub fn read<'a>(&self, text: &'a str, digits: usize) -> Result<Reading<'a>, String> {
         let fixed_length = |part: &Part| if let Part::Fixed(f) = part { f.text.len() } else { 0 };

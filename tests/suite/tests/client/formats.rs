@@ -66,7 +66,7 @@ proptest! {
     fn any_text_is_parsed_or_refused(format in "[{}a-zM:0-9é ]{0,12}", text in "\\PC{0,24}") {
         for definition in [dated(&format), dated("é{partition}-{yyMM}{seq}")] {
             if let Ok(number) = definition.parse(&text) {
-                prop_assert_eq!(number.to_string(), text.trim());
+                prop_assert_eq!(number.to_string().trim().to_owned(), text.trim());
             }
         }
     }
@@ -140,4 +140,15 @@ fn text_that_is_no_number_is_refused_with_the_reason() {
         let time = format!("{year}-06-01T00:00:00Z").parse().unwrap();
         assert_eq!(dated("{yy}{seq:6}").render(time, None, 1).is_ok(), fits, "{year}");
     }
+}
+
+#[test]
+fn a_number_with_spaces_at_its_ends_is_read_back() {
+    let definition = dated("{  yy}{seq}{MM }");
+    let number = definition.render("2019-02-17T12:00:00Z".parse().unwrap(), None, 7).unwrap();
+    assert_eq!(number.to_string(), "  19702 ");
+    assert_eq!(
+        [definition.parse("  19702 "), definition.parse("19702")],
+        [Ok(number.clone()), Ok(number)]
+    );
 }
