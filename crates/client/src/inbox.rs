@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// What a waiting caller is sent.
-type Reply = Result<Drawn<Batch>>;
+pub(crate) type Reply = Result<Drawn<Batch>>;
 
 pub(crate) type Answer = oneshot::Receiver<Reply>;
 

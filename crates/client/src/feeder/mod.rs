@@ -81,7 +81,9 @@ impl Feeder {
     pub async fn run(mut self: Box<Feeder>) {
         let mut timer = std::pin::pin!(tokio::time::sleep(TICK));
         let refusal = loop {
-            let wake = match self.round() {
+            let round = self.round();
+            self.queue.wake_served();
+            let wake = match round {
                 Ok(wake) => tokio::time::Instant::from_std(wake),
                 Err(refusal) => break refusal,
             };
@@ -144,13 +146,21 @@ impl Feeder {
         Ok(chores.chain(others).flatten().filter(|&at| at > now).fold(now + TICK, Instant::min))
     }
 
-    /// Serves waiting callers from the present stock. Its lane is emptied first, or later callers
-    /// would get lower IDs.
+    /// Serves waiting callers from the present stock. If its lane has too few for them, that is
+    /// emptied first, or later callers would get lower IDs.
     fn serve(&mut self) {
         let (stock, date) = (&mut self.stocks[0], self.date);
-        if self.queue.can_use(stock.size()) {
-            let width = width(stock.counter.as_ref());
-            let (ids, taken) = stock.unshelve(self.source.lane(stock.lane));
+        if !self.queue.can_use(stock.size()) {
+            return;
+        }
+        let (lane, width) = (self.source.lane(stock.lane), width(stock.counter.as_ref()));
+        let wanted = self.queue.wanted();
+        // Emptying the lane would send every running caller to the queue, round after round.
+        if let Some(ids) = lane.buffer.take_many(|_| wanted, || ()) {
+            self.queue.serve(&mut Batch::of(ids), width, |_, _| Some(date));
+            self.taken += stock.count(lane);
+        } else {
+            let (ids, taken) = stock.unshelve(lane);
             self.taken += taken + self.queue.serve(ids, width, |_, _| Some(date));
         }
     }

@@ -2,17 +2,19 @@
 
 use std::time::{Duration, Instant};
 
+use futures_channel::oneshot::Sender;
 use idlease_broker::{Error, MAX_STEP, Period};
 
 use crate::{
     Batch,
-    inbox::Waiter,
+    inbox::{Reply, Waiter},
     source::{Drawn, Source},
 };
 
 #[derive(Debug, Default)]
 pub(super) struct Queue {
     waiters: Vec<Waiter>,
+    served: Vec<(Sender<Reply>, Drawn<Batch>)>,
 }
 
 impl Queue {
@@ -54,6 +56,7 @@ impl Queue {
     ) -> u64 {
         let before = ids.size();
         let mut left = before;
+        self.served.reserve(self.waiters.len());
         let servable = self.waiters.extract_if(.., |waiter| {
             let is_eligible = waiter.since.is_some_and(|(at, then)| date(at, then).is_some());
             let is_eligible = is_eligible && !waiter.reply.is_canceled();
@@ -63,9 +66,16 @@ impl Queue {
         });
         for Waiter { count, reply, since } in servable {
             let date = since.and_then(|(at, then)| date(at, then)).unwrap_or_default();
-            let _ = reply.send(Ok(Drawn { ids: ids.split_front(count), date, width }));
+            self.served.push((reply, Drawn { ids: ids.split_front(count), date, width }));
         }
         before - ids.size()
+    }
+
+    /// Wakes those who were served. Call it once the buffer is filled, or they find it dry again.
+    pub fn wake_served(&mut self) {
+        for (reply, drawn) in std::mem::take(&mut self.served) {
+            let _ = reply.send(Ok(drawn));
+        }
     }
 
     /// Answers those who only wait for the buffer to be filled.
