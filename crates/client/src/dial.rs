@@ -1,13 +1,16 @@
 //! Which date to print. It shows the present date and the next, so callers pass a boundary by
 //! themselves, and it never turns back.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{
+    AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
 
 use idlease_broker::{Millis, Period};
 
 use crate::{
     clock::{Clock, MILLI},
-    slot::{AtomicU64, Slot, Span},
+    slot::{Slot, Span},
 };
 
 #[derive(Debug, Default)]

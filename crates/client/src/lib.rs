@@ -49,6 +49,9 @@ mod step;
 #[cfg(feature = "test-util")]
 mod testing;
 
+// What `buffer` and `slot` are made of. Their tests put loom's in its place.
+use std::sync::atomic::AtomicU64;
+
 pub use batch::{Batch, MAX_BATCH};
 pub use builder::Builder;
 #[doc(hidden)]

@@ -5,12 +5,9 @@
 //! one. A reader that meets a newer `value` than its `end` also meets a `start` at or beyond that
 //! `end`, so a torn range is always empty.
 
-#[cfg(not(idlease_loom))]
-pub(crate) use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-#[cfg(idlease_loom)]
-pub(crate) use loom::sync::atomic::AtomicU64;
+use crate::AtomicU64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Slot {
