@@ -5,23 +5,26 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::{
-    Cause, Period, Rules,
+    Cause, Millis, Period, Rules,
     decide::{Seen, View},
     error::{Error, Result},
     record::Record,
     store::{CounterId, Guard, Leased, Token},
 };
 
+/// How far the store's clock may step back before it is an error to go on with the later date.
+pub(crate) const CLOCK_TOLERANCE: Millis = 5 * 60_000;
+
 /// A sequence as it was last read from the store.
 #[derive(Debug)]
-pub struct Known {
+pub struct CachedRecord {
     pub(crate) record: Record,
     pub(crate) rules: Rules,
 }
 
-impl Known {
-    pub(crate) fn of(view: &View) -> Arc<Known> {
-        Arc::new(Known { record: view.record.clone(), rules: view.rules.clone() })
+impl CachedRecord {
+    pub(crate) fn of(view: &View) -> Arc<CachedRecord> {
+        Arc::new(CachedRecord { record: view.record.clone(), rules: view.rules.clone() })
     }
 
     /// Its checked definition.
@@ -32,6 +35,18 @@ impl Known {
     /// The earliest date that may still be printed, even if the store's clock has stepped back.
     pub fn open_from(&self) -> Period {
         self.record.open_from
+    }
+
+    /// Fails if `date` begins minutes after `now`, the store's time. That clock was then ahead
+    /// when the date was first printed, and has since been put right.
+    pub fn check_clock(&self, date: Period, now: Millis) -> Result<()> {
+        if date <= self.rules.date(now.saturating_add(CLOCK_TOLERANCE)) {
+            return Ok(());
+        }
+        let (name, today) = (&self.record.definition.name, self.rules.date(now));
+        let reason =
+            format!("has reached {date}, but the store's clock says {today}; open it again");
+        Err(Error::conflict(name, reason))
     }
 
     /// Whether counters of periods before `period` may still be in the store.
@@ -48,6 +63,19 @@ pub struct News {
     pub rolled_back: bool,
     /// Each fault from which this client resumed the counter, with the number of IDs skipped.
     pub recoveries: Vec<(Cause, u64)>,
+    /// A floor above any that this client knew. It must drop every ID at or below it.
+    pub floor: Option<i64>,
+    /// Where the counter stands in the store, if that was read.
+    pub level: Option<Level>,
+}
+
+/// Where a counter stands in the store.
+#[derive(Clone, Copy, Debug)]
+pub struct Level {
+    /// The last value that was leased or skipped.
+    pub value: i64,
+    /// How many IDs lie between that and its ceiling, if it has one.
+    pub headroom: Option<u64>,
 }
 
 /// What lets a lease go through in one round trip, for as long as nothing in it changes.
@@ -55,7 +83,7 @@ pub struct News {
 pub(crate) struct Pass {
     pub lineage: Option<String>,
     pub token: Token,
-    pub known: Arc<Known>,
+    pub known: Arc<CachedRecord>,
 }
 
 /// One counter, as one client holds it. Calls on it may overlap, but only one may be a lease.
@@ -67,18 +95,25 @@ pub struct Counter {
 
 #[derive(Debug)]
 struct State {
-    known: Arc<Known>,
+    known: Arc<CachedRecord>,
     seen: Option<Seen>,
     pass: Option<Pass>,
+    floor: i64,
     news: News,
 }
 
 impl Counter {
     /// The counter of this partition and period. Nothing is read until it is used.
-    pub fn new(known: &Arc<Known>, partition: Option<Arc<str>>, period: Period) -> Counter {
+    pub fn new(known: &Arc<CachedRecord>, partition: Option<Arc<str>>, period: Period) -> Counter {
         let id =
             CounterId { sequence: known.record.definition.name.as_str().into(), partition, period };
-        let state = State { known: known.clone(), seen: None, pass: None, news: News::default() };
+        let state = State {
+            known: known.clone(),
+            seen: None,
+            pass: None,
+            floor: known.rules.origin(),
+            news: News::default(),
+        };
         Counter { id, state: Mutex::new(state) }
     }
 
@@ -88,7 +123,7 @@ impl Counter {
     }
 
     /// Its sequence, as last read.
-    pub fn known(&self) -> Arc<Known> {
+    pub fn known(&self) -> Arc<CachedRecord> {
         self.state.lock().known.clone()
     }
 
@@ -114,7 +149,11 @@ impl Counter {
                 let reason = "was created again with another definition; open it again";
                 return Err(Error::conflict(&self.id.sequence, reason));
             }
-            state.known = Known::of(view);
+            state.known = CachedRecord::of(view);
+        }
+        if view.origin() > state.floor {
+            state.floor = view.origin();
+            state.news.floor = Some(state.floor);
         }
         let ended = seen.map(|seen| seen.era).filter(|&era| era != view.record.era);
         if let Some(seen) = state.seen.as_mut().filter(|s| Some(s.era) == ended && !s.era_ended) {
@@ -137,8 +176,12 @@ impl Counter {
                 seen.ceiling = seen.ceiling.max(guard.ceiling);
             }
         }
+        state.news.level = view.cell.value.map(|value| Level {
+            value,
+            headroom: view.server.as_ref().map(|_| view.rules.count(value, guard.ceiling)),
+        });
         let is_known = state.known.record.revision == view.record.revision;
-        let known = if is_known { state.known.clone() } else { Known::of(view) };
+        let known = if is_known { state.known.clone() } else { CachedRecord::of(view) };
         state.pass = Some(Pass { lineage: view.lineage(), token: guard.token, known });
     }
 

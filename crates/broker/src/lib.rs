@@ -28,7 +28,7 @@ pub use broker::{
     Broker, DEFAULT_PREFIX, Deployment, Diagnosis, LEAD, Lease, Outcome, Status, Want, import,
 };
 pub use calendar::{Calendar, Millis};
-pub use counter::{Counter, Known, News};
+pub use counter::{CachedRecord, Counter, Level, News};
 pub use definition::{Alteration, Definition};
 pub use error::{Error, Result};
 pub use floor::{Floor, FloorHook, FloorRequest};

@@ -44,3 +44,24 @@ impl Server {
         self.append_only && self.lineage.followed == 0
     }
 }
+
+/// What PostgreSQL says of its own history. A restored dump or a promoted replica changes it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Timeline {
+    /// Names the cluster, the database and the tables. A restored dump has other ones.
+    pub tables: String,
+    /// The timeline's number, which grows with each promotion and each recovery from an archive.
+    pub number: u64,
+    /// Whether each commit waits for a standby.
+    pub is_synchronous: bool,
+    /// Whether this server was a streaming standby before it became the primary.
+    pub was_standby: bool,
+}
+
+impl Timeline {
+    /// The text that a lease or a write carries as its `lineage`, and that must not have changed.
+    pub fn condition(&self) -> String {
+        let commits = if self.is_synchronous { "synchronous" } else { "local" };
+        format!("{} {} {commits}", self.tables, self.number)
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use idlease_broker::{Definition, Known, Number, Period, Result, Segment};
+use idlease_broker::{CachedRecord, Definition, Number, Period, Result, Segment};
 
 use crate::{
     Batch, Client,
@@ -24,7 +24,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Numbers {
     source: Arc<Source>,
-    known: Arc<Known>,
+    known: Arc<CachedRecord>,
     client: Client,
 }
 
@@ -120,7 +120,7 @@ impl Take for &Numbers {
 #[derive(Debug)]
 pub struct NumberBatch {
     drawn: Drawn<Batch>,
-    known: Arc<Known>,
+    known: Arc<CachedRecord>,
     partition: Option<Arc<str>>,
 }
 

@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-use idlease_broker::{Error, Known};
+use idlease_broker::{CachedRecord, Error};
 use parking_lot::Mutex;
 
 use crate::{
@@ -26,13 +26,13 @@ pub(crate) struct Family {
     pub name: Arc<str>,
     pub is_strict: bool,
     pub prefetch: Prefetch,
-    known: Mutex<Arc<Known>>,
+    known: Mutex<Arc<CachedRecord>>,
     pub totals: Mutex<Totals>,
     published: Mutex<Totals>,
 }
 
 impl Family {
-    pub fn new(known: Arc<Known>, prefetch: Prefetch) -> Family {
+    pub fn new(known: Arc<CachedRecord>, prefetch: Prefetch) -> Family {
         let definition = known.rules().definition();
         Family {
             name: definition.name.as_str().into(),
@@ -45,11 +45,11 @@ impl Family {
     }
 
     /// The sequence as it was last read.
-    pub fn known(&self) -> Arc<Known> {
+    pub fn known(&self) -> Arc<CachedRecord> {
         self.known.lock().clone()
     }
 
-    pub fn set_known(&self, known: Arc<Known>) {
+    pub fn set_known(&self, known: Arc<CachedRecord>) {
         *self.known.lock() = known;
     }
 }

@@ -91,7 +91,7 @@ impl Sequence {
 
     /// The sequence as last read, which is no older than the lease of any ID taken so far.
     #[doc(hidden)]
-    pub fn known(&self) -> Arc<idlease_broker::Known> {
+    pub fn known(&self) -> Arc<idlease_broker::CachedRecord> {
         self.source.family.known()
     }
 

@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use super::Broker;
 use crate::{
-    Known,
+    CachedRecord,
     error::{Error, Result},
     name,
     record::State,
     store::{CounterId, Token},
 };
 
-impl Known {
+impl CachedRecord {
     /// What a layer above keeps with the sequence.
     pub fn annex(&self) -> Option<&str> {
         self.record.annex.as_deref()
@@ -33,14 +33,14 @@ impl Known {
 
 impl Broker {
     /// A sequence or its tombstone, from the store that has the last word.
-    pub async fn read_annex(&self, name: &str) -> Result<Option<Arc<Known>>> {
+    pub async fn read_annex(&self, name: &str) -> Result<Option<Arc<CachedRecord>>> {
         name::check_name(name)?;
-        Ok(self.original(&CounterId::of(name)).await?.as_ref().map(Known::of))
+        Ok(self.original(&CounterId::of(name)).await?.as_ref().map(CachedRecord::of))
     }
 
     /// Sets the annex and the maximum for good, unless the annex or the era has changed since
     /// `read`. That is an error which a retry, from a new reading, may cure.
-    pub async fn write_annex(&self, read: &Known, annex: &str, max: i64) -> Result<()> {
+    pub async fn write_annex(&self, read: &CachedRecord, annex: &str, max: i64) -> Result<()> {
         let name = &read.record.definition.name;
         let written = self.amend(name, |view| {
             let mut record = view.record.clone();

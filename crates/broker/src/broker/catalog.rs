@@ -2,7 +2,7 @@
 
 use super::Broker;
 use crate::{
-    Alteration, Cause, Counter, Definition, Known, Period, Rules,
+    Alteration, CachedRecord, Cause, Counter, Definition, Period, Rules,
     decide::{View, handover, record},
     error::{Error, Result},
     keeper::Keeper,
@@ -227,7 +227,7 @@ impl Broker {
     /// that call this, one does the work.
     pub async fn sweep(&self, counter: &Counter, keep: Period) -> Result<()> {
         let Some(view) = self.live(counter.id(), None).await? else { return Ok(()) };
-        if Known::of(&view).needs_sweep(keep)
+        if CachedRecord::of(&view).needs_sweep(keep)
             && sweep(&self.store, &view, keep).await?
             && let Some(ledger) = &self.ledger
             && let Some(source) = ledger.view(counter.id(), None).await?

@@ -24,7 +24,7 @@ pub use lease::{Lease, Want};
 pub use status::Status;
 
 use crate::{
-    FloorHook, Known,
+    CachedRecord, FloorHook,
     decide::View,
     error::{Error, Result, invalid},
     keeper::{Keeper, Look},
@@ -107,8 +107,8 @@ impl Broker {
     }
 
     /// Reads a sequence, so that its counters can be leased from.
-    pub async fn open(&self, name: &str) -> Result<Arc<Known>> {
-        Ok(Known::of(&self.find(name).await?))
+    pub async fn open(&self, name: &str) -> Result<Arc<CachedRecord>> {
+        Ok(CachedRecord::of(&self.find(name).await?))
     }
 
     /// Lets go of files and connections.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Broker, DEFAULT_PREFIX, catalog::Warrant, prepare::Goal};
 use crate::{
-    Cause, Counter, Definition, Floor, Known, Period, Rules,
+    CachedRecord, Cause, Counter, Definition, Floor, Period, Rules,
     decide::{View, record::REPORT_WINDOW},
     error::{Error, Result, invalid},
     floor::Vouched,
@@ -99,7 +99,7 @@ impl Broker {
     }
 
     async fn raise_counter(&self, view: &View, id: CounterId, floor: &Vouched) -> Result<()> {
-        let counter = Counter::new(&Known::of(view), id.partition, id.period);
+        let counter = Counter::new(&CachedRecord::of(view), id.partition, id.period);
         let floor = Some(floor.serial_in(id.period));
         self.prepare(&counter, Goal { floor, patient: true, thorough: true, ..Goal::default() })
             .await

@@ -7,7 +7,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::{
     Cell, Change, CounterId, LeaseRequest, Leased, Pulse, Record, Registry, Scan, Server, Snapshot,
-    Store, Token, Write,
+    Store, Timeline, Token, Write,
 };
 use crate::{Millis, Result, record::fresh_token};
 
@@ -23,6 +23,9 @@ pub struct MemoryStore {
 pub struct Contents {
     pub now: Millis,
     pub server: Option<Server>,
+    pub timeline: Option<Timeline>,
+    pub header: Option<String>,
+    pub place: Vec<String>,
     pub identity: Token,
     pub mark: Token,
     pub records: BTreeMap<String, Record>,
@@ -70,6 +73,7 @@ impl Store for MemoryStore {
         Ok(Snapshot {
             now: contents.now,
             server: contents.server.clone(),
+            timeline: contents.timeline.clone(),
             record: contents.records.get(&*counter.sequence).cloned(),
             registered: contents.registered(counter),
             cell: contents.cell(counter),
@@ -147,6 +151,23 @@ impl Store for MemoryStore {
     async fn announce(&self) -> Result<()> {
         self.contents().mark = fresh_token();
         Ok(())
+    }
+
+    async fn header(&self) -> Result<Option<String>> {
+        Ok(self.contents().header.clone())
+    }
+
+    async fn put_header(&self, old: Option<&str>, new: &str) -> Result<bool> {
+        let header = &mut self.contents().header;
+        let is_unchanged = header.as_deref() == old;
+        if is_unchanged {
+            *header = Some(new.to_owned());
+        }
+        Ok(is_unchanged)
+    }
+
+    async fn place(&self) -> Result<Vec<String>> {
+        Ok(self.contents().place.clone())
     }
 
     async fn identity(&self) -> Result<Token> {

@@ -24,7 +24,7 @@ use crate::{
     error::{Error, Result},
 };
 pub use crate::{
-    lineage::{Lineage, Server},
+    lineage::{Lineage, Server, Timeline},
     record::{Guard, Record, Token},
 };
 
@@ -89,6 +89,8 @@ pub struct Snapshot {
     pub now: Millis,
     /// What Redis says of itself; `None` for a store that never forgets a commit.
     pub server: Option<Server>,
+    /// What a SQL database says of its history, if it shows any.
+    pub timeline: Option<Timeline>,
     /// The record, if there is one.
     pub record: Option<Record>,
     /// Whether the place where this counter's guard belongs exists, so that absence means new.
@@ -149,6 +151,32 @@ pub trait Store: Send + Sync {
     /// Returns once what was written to a sequence before the call is on disk.
     async fn sync(&self, _sequence: &str) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether the store's file and tables exist. Only [`Store::make`] makes them.
+    async fn exists(&self) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Makes the file and the tables, where they are missing.
+    async fn make(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The text that the broker keeps about the whole store under this prefix, if there is any.
+    async fn header(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Replaces the header, or returns `false` if it is no longer `old`.
+    async fn put_header(&self, _old: Option<&str>, _new: &str) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Names for where a SQL store lies. A copy shares none of them with its original, while a
+    /// store that is restored in place, or reached by another route, keeps at least one.
+    async fn place(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
     /// What tells this store from any other, if it can serve as a ledger.

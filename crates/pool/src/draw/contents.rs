@@ -1,6 +1,6 @@
 //! What a pool holds, as its sequence's annex has it. Nothing in Redis is believed against this.
 
-use idlease_broker::Known;
+use idlease_broker::CachedRecord;
 use idlease_client::{Definition, Error, Result};
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,7 @@ pub(super) fn definition(sequence: &str, length: usize) -> Definition {
 
 impl Contents {
     /// A sequence without an annex is a pool whose first load has not finished.
-    pub fn of(known: &Known) -> Result<Contents> {
+    pub fn of(known: &CachedRecord) -> Result<Contents> {
         let stored = known.rules().definition();
         let name = stored.name.clone();
         if *stored != definition(&name, stored.max as usize) {

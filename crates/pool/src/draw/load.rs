@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use idlease_broker::Known;
+use idlease_broker::CachedRecord;
 use idlease_client::{BrokerHandle, Cause, Error, Result};
 use serde::Serialize;
 
@@ -47,7 +47,7 @@ pub struct Loaded {
 
 /// A load that has been checked.
 struct Plan {
-    known: Option<Arc<Known>>,
+    known: Option<Arc<CachedRecord>>,
     contents: Contents,
     survey: Survey,
     list: List,

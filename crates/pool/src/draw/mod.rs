@@ -10,7 +10,7 @@ mod take;
 use std::{fmt, sync::Arc};
 
 use futures_util::FutureExt;
-use idlease_broker::{Known, MAX_NAME, check_name};
+use idlease_broker::{CachedRecord, MAX_NAME, check_name};
 use idlease_client::{Cause, Client, Error, Prefetch, Result, Status};
 pub use load::{Loaded, Origin};
 use serde::Serialize;
@@ -149,13 +149,13 @@ impl Pool {
     }
 
     /// The sequence as Redis has it.
-    async fn known(&self) -> Result<Arc<Known>> {
+    async fn known(&self) -> Result<Arc<CachedRecord>> {
         let name = self.sequence.clone();
         self.link.client.with_broker(|broker| async move { broker.open(&name).await }).await
     }
 
     /// The sequence or its tombstone, from the ledger if there is one.
-    async fn record(&self) -> Result<Option<Arc<Known>>> {
+    async fn record(&self) -> Result<Option<Arc<CachedRecord>>> {
         let name = self.sequence.clone();
         self.link.client.with_broker(|broker| async move { broker.read_annex(&name).await }).await
     }
@@ -164,7 +164,7 @@ impl Pool {
         self.link.client.show(&self.sequence, None).boxed().await
     }
 
-    async fn reader_of(&self, known: &Known) -> Result<Reader> {
+    async fn reader_of(&self, known: &CachedRecord) -> Result<Reader> {
         let seal = Contents::of(known)?.seals.pop().ok_or_else(|| self.not_found())?;
         let index = self.link.index().await?.and_then(|index| index.cut_to(&seal));
         let index = Arc::new(index.ok_or_else(|| self.lost())?);

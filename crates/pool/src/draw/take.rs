@@ -13,7 +13,7 @@ use futures_util::{
     FutureExt,
     future::{BoxFuture, Shared},
 };
-use idlease_broker::{Known, backoff, store::Token};
+use idlease_broker::{CachedRecord, backoff, store::Token};
 use idlease_client::{Error, Result, Sequence};
 use parking_lot::Mutex;
 
@@ -37,7 +37,7 @@ type Fetch = Shared<BoxFuture<'static, Result<List>>>;
 pub(super) struct Drawing {
     sequence: OnceLock<Sequence>,
     gauge: OnceLock<()>,
-    reader: Mutex<Option<(Arc<Known>, Reader)>>,
+    reader: Mutex<Option<(Arc<CachedRecord>, Reader)>>,
     chunks: Mutex<VecDeque<(Digest, Fetch)>>,
     /// Positions that failed or cancelled calls have left, and the era of their leases.
     spare: Mutex<(Token, VecDeque<i64>)>,
@@ -147,7 +147,7 @@ impl Pool {
         Ok(self.drawing.sequence.get_or_init(|| sequence))
     }
 
-    async fn reader_for(&self, known: Arc<Known>) -> Result<Reader> {
+    async fn reader_for(&self, known: Arc<CachedRecord>) -> Result<Reader> {
         if let Some((of, reader)) = &*self.drawing.reader.lock()
             && (Arc::ptr_eq(of, &known) || of.annex() == known.annex())
         {

@@ -2,7 +2,7 @@
 
 use super::{Action, Imported, Series};
 use crate::{
-    Broker, Counter, Floor, Known, Period, Rules,
+    Broker, CachedRecord, Counter, Floor, Period, Rules,
     broker::prepare::Goal,
     decide::{
         View,
@@ -79,7 +79,7 @@ impl Broker {
 
         let view = self.find(name).await?;
         for (id, value) in series.counters_from(view.current_period()) {
-            let counter = Counter::new(&Known::of(&view), id.partition, id.period);
+            let counter = Counter::new(&CachedRecord::of(&view), id.partition, id.period);
             self.check(&counter).await?;
             let goal = Goal { floor: Some(Some(value)), thorough: true, ..Goal::default() };
             self.prepare(&counter, goal).await?;

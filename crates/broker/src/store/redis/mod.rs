@@ -86,6 +86,7 @@ impl Store for RedisStore {
         Ok(Snapshot {
             now,
             server: Some(server),
+            timeline: None,
             record: record.map(|text| Record::decode(name, &text)).transpose()?,
             registered: registered || counter.partition.is_none(),
             cell: Cell { value, guard: guard.map(|text| Guard::decode(name, &text)).transpose()? },

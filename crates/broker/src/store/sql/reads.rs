@@ -45,6 +45,7 @@ impl Work for Reads {
             Ok(Snapshot {
                 now,
                 server: None,
+                timeline: None,
                 record: record.map(|text| Record::decode(name, text)).transpose()?,
                 registered: true,
                 cell: stored.map_or(Ok(Cell::default()), |columns| cell(name, columns))?,
