@@ -1,4 +1,4 @@
-//! A client's hold on one counter: what it last read, and what it has seen with its own eyes.
+//! A client's hold on one counter: what it last read, and what it has leased itself.
 
 use std::sync::Arc;
 
@@ -6,25 +6,28 @@ use parking_lot::Mutex;
 
 use crate::{
     Cause, Millis, Period, Rules,
-    decide::{Seen, View},
+    decide::{LastLease, View},
     error::{Error, Result},
     record::Record,
-    store::{CounterId, Guard, Leased, Token},
+    store::{Cell, CounterId, Leased},
+    token::{FloorEpoch, RunId},
 };
 
 /// How far the store's clock may step back before it is an error to go on with the later date.
-pub(crate) const CLOCK_TOLERANCE: Millis = 5 * 60_000;
+const CLOCK_TOLERANCE: Millis = 5 * 60_000;
 
 /// A sequence as it was last read from the store.
 #[derive(Debug)]
 pub struct CachedRecord {
     pub(crate) record: Record,
     pub(crate) rules: Rules,
+    pub(crate) is_in_redis: bool,
 }
 
 impl CachedRecord {
     pub(crate) fn of(view: &View) -> Arc<CachedRecord> {
-        Arc::new(CachedRecord { record: view.record.clone(), rules: view.rules.clone() })
+        let (record, rules) = (view.record.clone(), view.rules.clone());
+        Arc::new(CachedRecord { record, rules, is_in_redis: view.is_redis() })
     }
 
     /// Its checked definition.
@@ -37,22 +40,59 @@ impl CachedRecord {
         self.record.open_from
     }
 
+    /// Whether a fault of Redis stops it until a floor arrives, since it has no ledger.
+    pub fn is_on_lone_redis(&self) -> bool {
+        self.is_in_redis && self.record.ledger.is_none()
+    }
+
+    /// Changes whenever there is doubt about what the store remembers.
+    pub fn floor_epoch(&self) -> FloorEpoch {
+        self.record.floor_epoch
+    }
+
+    /// The floor of all its counters in `period`, if it has one.
+    pub fn floor(&self, period: Period) -> Option<i64> {
+        self.record.floor_in(period)
+    }
+
     /// Fails if `date` begins minutes after `now`, the store's time. That clock was then ahead
     /// when the date was first printed, and has since been put right.
     pub fn check_clock(&self, date: Period, now: Millis) -> Result<()> {
-        if date <= self.rules.date(now.saturating_add(CLOCK_TOLERANCE)) {
-            return Ok(());
+        check_clock(&self.rules, self.open_from(), now)?;
+        if is_ahead(&self.rules, date, now) {
+            let today = self.rules.date(now);
+            let reason = format!("reached {date}, but the store's clock says {today}; open it again");
+            return Err(Error::conflict(&self.record.definition.name, reason));
         }
-        let (name, today) = (&self.record.definition.name, self.rules.date(now));
-        let reason =
-            format!("has reached {date}, but the store's clock says {today}; open it again");
-        Err(Error::conflict(name, reason))
+        Ok(())
     }
 
     /// Whether counters of periods before `period` may still be in the store.
     pub fn needs_sweep(&self, period: Period) -> bool {
         self.record.swept < period
     }
+}
+
+/// Whether `date` begins minutes after `now`.
+pub(crate) fn is_ahead(rules: &Rules, date: Period, now: Millis) -> bool {
+    date > rules.date(now.saturating_add(CLOCK_TOLERANCE))
+}
+
+/// Fails if the present date was closed by a clock that was ahead.
+pub(crate) fn check_clock(rules: &Rules, open_from: Period, now: Millis) -> Result<()> {
+    if !is_ahead(rules, open_from, now) {
+        return Ok(());
+    }
+    let today = rules.date(now);
+    Err(Error::NeedsFloor {
+        counter: CounterId::of(&rules.definition().name).to_string(),
+        cause: Cause::ClockAhead,
+        last_known: None,
+        remedy: format!(
+            "It is closed before {open_from}, and the store's clock says {today}. If that clock is \
+             right, `recover` with the numbers in use opens {today} again"
+        ),
+    })
 }
 
 /// What happened to a counter since the client last asked.
@@ -78,12 +118,12 @@ pub struct Level {
     pub headroom: Option<u64>,
 }
 
-/// What lets a lease go through in one round trip, for as long as nothing in it changes.
+/// The state in which a counter was found sound. A lease takes one round trip while it lasts.
 #[derive(Clone, Debug)]
-pub(crate) struct Pass {
+pub(crate) struct LeaseCondition {
     pub lineage: Option<String>,
-    pub token: Token,
-    pub known: Arc<CachedRecord>,
+    pub run: RunId,
+    pub cached: Arc<CachedRecord>,
 }
 
 /// One counter, as one client holds it. Calls on it may overlap, but only one may be a lease.
@@ -95,23 +135,25 @@ pub struct Counter {
 
 #[derive(Debug)]
 struct State {
-    known: Arc<CachedRecord>,
-    seen: Option<Seen>,
-    pass: Option<Pass>,
+    cached: Arc<CachedRecord>,
+    last_lease: Option<LastLease>,
+    condition: Option<LeaseCondition>,
+    /// The run and the ceiling in Redis that were last compared with the ledger.
+    compared: Option<(RunId, i64)>,
     floor: i64,
     news: News,
 }
 
 impl Counter {
     /// The counter of this partition and period. Nothing is read until it is used.
-    pub fn new(known: &Arc<CachedRecord>, partition: Option<Arc<str>>, period: Period) -> Counter {
-        let id =
-            CounterId { sequence: known.record.definition.name.as_str().into(), partition, period };
+    pub fn new(cached: &Arc<CachedRecord>, partition: Option<Arc<str>>, period: Period) -> Counter {
+        let id = CounterId { partition, period, ..CounterId::of(&cached.record.definition.name) };
         let state = State {
-            known: known.clone(),
-            seen: None,
-            pass: None,
-            floor: known.rules.origin(),
+            cached: cached.clone(),
+            last_lease: None,
+            condition: None,
+            compared: None,
+            floor: cached.rules.origin(),
             news: News::default(),
         };
         Counter { id, state: Mutex::new(state) }
@@ -124,7 +166,7 @@ impl Counter {
 
     /// Its sequence, as last read.
     pub fn known(&self) -> Arc<CachedRecord> {
-        self.state.lock().known.clone()
+        self.state.lock().cached.clone()
     }
 
     /// Takes what has happened since the last call.
@@ -132,33 +174,48 @@ impl Counter {
         std::mem::take(&mut self.state.lock().news)
     }
 
-    /// Read this before the store, or a lease in between would make the store look behind.
-    pub(crate) fn seen(&self) -> Option<Seen> {
-        self.state.lock().seen
+    pub(crate) fn last_lease(&self) -> Option<LastLease> {
+        self.state.lock().last_lease
     }
 
-    pub(crate) fn pass(&self) -> Option<Pass> {
-        self.state.lock().pass.clone()
+    pub(crate) fn condition(&self) -> Option<LeaseCondition> {
+        self.state.lock().condition.clone()
     }
 
-    /// Takes note of a view that was read after `seen`.
-    pub(crate) fn learn(&self, view: &View, seen: Option<Seen>) -> Result<()> {
+    pub(crate) fn compared(&self) -> Option<(RunId, i64)> {
+        self.state.lock().compared
+    }
+
+    pub(crate) fn set_compared(&self, run: RunId, ceiling: i64) {
+        self.state.lock().compared = Some((run, ceiling));
+    }
+
+    /// Takes note of a record that can be believed, and that was read after `last_lease`.
+    /// `in_ledger` is the ledger's counter, if that was read too.
+    pub(crate) fn learn(
+        &self,
+        view: &View,
+        in_ledger: Option<&Cell>,
+        last_lease: Option<LastLease>,
+    ) -> Result<()> {
         let mut state = self.state.lock();
-        if state.known.record.revision != view.record.revision {
-            if !state.known.rules.is_like(&view.rules) {
+        if state.cached.record.revision != view.record.revision {
+            if !state.cached.rules.is_like(&view.rules) {
                 let reason = "was created again with another definition; open it again";
                 return Err(Error::conflict(&self.id.sequence, reason));
             }
-            state.known = CachedRecord::of(view);
+            state.cached = CachedRecord::of(view);
         }
-        if view.origin() > state.floor {
-            state.floor = view.origin();
-            state.news.floor = Some(state.floor);
+        let kept = in_ledger.and_then(|cell| cell.guard.as_ref()?.floor);
+        let floor = view.least_value().max(kept.unwrap_or(i64::MIN));
+        if floor > state.floor {
+            (state.floor, state.news.floor) = (floor, Some(floor));
         }
-        let ended = seen.map(|seen| seen.era).filter(|&era| era != view.record.era);
-        if let Some(seen) = state.seen.as_mut().filter(|s| Some(s.era) == ended && !s.era_ended) {
-            seen.era_ended = true;
-            state.pass = None;
+        let ended = last_lease.map(|l| l.floor_epoch).filter(|&e| e != view.record.floor_epoch);
+        let is_news = |own: &&mut LastLease| Some(own.floor_epoch) == ended && !own.epoch_has_ended;
+        if let Some(own) = state.last_lease.as_mut().filter(is_news) {
+            own.epoch_has_ended = true;
+            state.condition = None;
             let cause = view.record.doubt.as_ref().map(|doubt| doubt.cause);
             state.news.rolled_back |= cause == Some(Cause::Rollback);
         }
@@ -166,34 +223,42 @@ impl Counter {
     }
 
     /// Takes note that the counter of `view` is sound.
-    pub(crate) fn admit(&self, view: &View, guard: &Guard) {
+    pub(crate) fn admit(&self, view: &View, in_ledger: Option<&Cell>) {
+        let Cell { value: Some(value), guard: Some(guard) } = &view.cell else { return };
         let mut state = self.state.lock();
-        if let Some(seen) = state.seen.as_mut() {
-            if seen.era_ended && seen.era == view.record.era && view.record.ledger.is_none() {
+        if let Some(own) = state.last_lease.as_mut() {
+            // Another call has seen this epoch end since `view` was read.
+            let is_outdated = own.epoch_has_ended && own.floor_epoch == view.record.floor_epoch;
+            if is_outdated && view.record.ledger.is_none() {
                 return;
             }
-            if seen.token == Some(guard.token) && view.server.is_some() {
-                seen.ceiling = seen.ceiling.max(guard.ceiling);
+            if own.run == Some(guard.run) && view.is_redis() {
+                own.ceiling = own.ceiling.max(guard.ceiling);
             }
         }
-        state.news.level = view.cell.value.map(|value| Level {
-            value,
-            headroom: view.server.as_ref().map(|_| view.rules.count(value, guard.ceiling)),
-        });
-        let is_known = state.known.record.revision == view.record.revision;
-        let known = if is_known { state.known.clone() } else { CachedRecord::of(view) };
-        state.pass = Some(Pass { lineage: view.lineage(), token: guard.token, known });
+        if in_ledger.is_some() {
+            state.compared = Some((guard.run, guard.ceiling));
+        }
+        // A run without a grant will go on from where the ledger stands.
+        let granted = in_ledger.and_then(|cell| cell.value).filter(|_| !guard.has_grant());
+        let headroom = view.is_redis().then(|| view.rules.count(*value, guard.ceiling));
+        state.news.level = Some(Level { value: granted.unwrap_or(*value).max(*value), headroom });
+
+        let is_cached = state.cached.record.revision == view.record.revision;
+        let cached = if is_cached { state.cached.clone() } else { CachedRecord::of(view) };
+        state.condition = Some(LeaseCondition { lineage: view.condition(), run: guard.run, cached });
     }
 
-    pub(crate) fn leased(&self, pass: &Pass, leased: Leased) {
+    pub(crate) fn leased(&self, condition: &LeaseCondition, leased: Leased) {
         let mut state = self.state.lock();
-        let era = pass.known.record.era;
-        state.seen = Some(Seen {
-            last: leased.through,
-            ceiling: if pass.lineage.is_some() { leased.ceiling } else { leased.through },
-            token: Some(pass.token),
-            era,
-            era_ended: state.seen.is_some_and(|seen| seen.era == era && seen.era_ended),
+        let floor_epoch = condition.cached.record.floor_epoch;
+        let has_ended = |own: LastLease| own.floor_epoch == floor_epoch && own.epoch_has_ended;
+        state.last_lease = Some(LastLease {
+            end: leased.through,
+            ceiling: if condition.cached.is_in_redis { leased.ceiling } else { leased.through },
+            run: Some(condition.run),
+            floor_epoch,
+            epoch_has_ended: state.last_lease.is_some_and(has_ended),
         });
     }
 
@@ -203,7 +268,7 @@ impl Counter {
     }
 
     /// Forgets the last lease, whose tail is about to be given back.
-    pub(crate) fn forget(&self) -> Option<Seen> {
-        self.state.lock().seen.take()
+    pub(crate) fn forget(&self) -> Option<LastLease> {
+        self.state.lock().last_lease.take()
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Floor, Number, Period, Result, Rules, Unit, name::shell_word};
+use crate::{Floor, Number, Period, Result, Rules, Unit};
 
 /// The definition of a sequence. It is checked when it is first used.
 ///
@@ -16,6 +16,7 @@ use crate::{Floor, Number, Period, Result, Rules, Unit, name::shell_word};
 /// # Ok::<(), idlease_broker::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 #[non_exhaustive]
 #[must_use]
 pub struct Definition {
@@ -46,6 +47,18 @@ pub struct Definition {
     pub(crate) narrower: Vec<(u8, Period)>,
     #[serde(skip)]
     pub(crate) above: Option<Floor>,
+    #[serde(skip)]
+    pub(crate) start_was_set: Uncompared,
+}
+
+/// A flag that makes no difference to whether two definitions are equal.
+#[derive(Clone, Copy, Debug, Default, Eq)]
+pub(crate) struct Uncompared(bool);
+
+impl PartialEq for Uncompared {
+    fn eq(&self, _: &Uncompared) -> bool {
+        true
+    }
 }
 
 impl Definition {
@@ -64,12 +77,13 @@ impl Definition {
             offset: 0,
             narrower: Vec::new(),
             above: None,
+ start_was_set: Uncompared(false),
         }
     }
 
     /// Sets the first ID, or the first serial of every period: 0 or more.
     pub fn start(self, start: i64) -> Definition {
-        Definition { start, ..self }
+        Definition { start, start_was_set: Uncompared(true), ..self }
     }
 
     /// Sets the largest ID or serial.
@@ -129,21 +143,9 @@ impl Definition {
         Rules::new(self)?.parse(text)
     }
 
-    /// The options of `idlease create` that give this definition, each after a space.
-    pub fn options(&self) -> String {
-        let quoted = |text: &Option<String>| text.as_deref().map(shell_word);
-        let options = [
-            (self.start != 1).then(|| format!(" --start {}", self.start)),
-            (self.max != i64::MAX).then(|| format!(" --max {}", self.max)),
-            quoted(&self.format).map(|format| format!(" --format {format}")),
-            quoted(&self.timezone).map(|zone| format!(" --timezone {zone}")),
-            self.reset.map(|reset| format!(" --reset {reset}")),
-            self.partitioned.then(|| " --partitioned".to_owned()),
-            self.strict.then(|| " --strict".to_owned()),
-            (self.stride != 1)
-                .then(|| format!(" --stride {} --offset {}", self.stride, self.offset)),
-        ];
-        options.into_iter().flatten().collect()
+    /// Whether it says more than a name.
+    pub(crate) fn is_spelled_out(&self) -> bool {
+        self.start_was_set.0 || Definition { above: None, ..self.clone() } != Definition::new(&self.name)
     }
 }
 

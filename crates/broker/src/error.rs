@@ -17,11 +17,11 @@ pub enum Error {
     Invalid(String),
 
     /// The store holds no sequence of this name.
-    #[error("no sequence \"{name}\" in {store}{}", suggest(.nearest.as_deref()))]
+    #[error("no sequence \"{name}\" in {store}{}{}", suggest(.nearest.as_deref()), warn_of_loss(.store))]
     NotFound {
         /// The name that was asked for.
         name: String,
-        /// The store that was asked.
+        /// The store that was asked; the ledger, if there is one.
         store: String,
         /// An existing name that differs by a slip of the hand.
         nearest: Option<String>,
@@ -94,6 +94,15 @@ pub enum Error {
 }
 
 impl Error {
+    const MAY_BE_LOST: &str = " (Redis may have lost it: if it was ever used and not deleted, \
+                               `recover` it, since `create` would repeat its IDs)";
+
+    /// What a `NotFound` adds if its store may have lost the sequence, for a message that leaves
+    /// the store out. It is empty for any other error.
+    pub fn warning_of_loss(&self) -> &'static str {
+        if let Error::NotFound { store, .. } = self { warn_of_loss(store) } else { "" }
+    }
+
     /// Whether the same call may succeed later with nobody's help.
     pub fn is_retryable(&self) -> bool {
         matches!(self, Error::Unavailable { .. } | Error::Dry)
@@ -126,6 +135,15 @@ impl Error {
     pub(crate) fn setup(store: &str, cause: impl ToString) -> Error {
         Error::Setup { store: store.to_owned(), cause: cause.to_string() }
     }
+}
+
+/// Redis is named only where it has no ledger, and so cannot tell a lost name from an unknown one.
+fn is_redis(store: &str) -> bool {
+    ["redis", "valkey", "unix"].iter().any(|scheme| store.to_ascii_lowercase().starts_with(scheme))
+}
+
+fn warn_of_loss(store: &str) -> &'static str {
+    if is_redis(store) { Error::MAY_BE_LOST } else { "" }
 }
 
 fn suggest(nearest: Option<&str>) -> String {

@@ -28,8 +28,8 @@ impl Floor {
     }
 
     /// Reads the floor by a sequence's rules. It cannot lie after the period `current`, to which
-    /// a bare serial belongs.
-    pub(crate) fn resolve(&self, rules: &Rules, current: Period) -> Result<Vouched> {
+    /// a bare serial belongs. `is_for_all` says that it is the highest of all partitions.
+    pub(crate) fn resolve(&self, rules: &Rules, current: Period, is_for_all: bool) -> Result<Vouched> {
         let unplaced = |serial| Vouched { partition: None, period: current, serial };
         let text = match &self.0 {
             Kind::Nothing => return Ok(unplaced(None)),
@@ -39,7 +39,7 @@ impl Floor {
         };
         if rules.definition().format.is_none() {
             return match text.parse() {
-                Ok(id) => Floor::serial(id).resolve(rules, current),
+                Ok(id) => Floor::serial(id).resolve(rules, current, is_for_all),
                 Err(_) => invalid!("the floor {text:.40} is not a 64-bit integer"),
             };
         }
@@ -48,6 +48,11 @@ impl Floor {
             Ok(number) if number.period() > Some(current) => invalid!(
                 "the floor {number} lies after the period {current}, which the store's clock is \
                  in; give that period's highest number, or wait for it to end"
+            ),
+            Ok(number) if number.period().is_some_and(|period| period < current) && !rules.sorts_by_period(is_for_all) => invalid!(
+                "the floor {number} lies before the period {current}, and this format does not \
+                 sort by date, so its largest text says nothing of {current}; give that period's \
+                 highest number, 0 if it has none, or the list of all numbers in use"
             ),
             Ok(number) => Ok(Vouched {
                 partition: number.partition().map(str::to_owned),
@@ -108,8 +113,8 @@ pub struct FloorRequest {
     pub sequence: String,
     /// The partition, if the sequence has them.
     pub partition: Option<String>,
-    /// The period, if the serial restarts. The answer may be the highest number of any earlier
-    /// period, if this one has none.
+    /// The period, if the serial restarts. If it has no number yet, the answer may be one of
+    /// an earlier period, provided that the format sorts by date.
     pub period: Option<Period>,
 }
 

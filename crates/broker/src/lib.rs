@@ -4,8 +4,10 @@
 //! `idlease-client`, which buffers what a [`Broker`] leases. Only the names that it re-exports
 //! are stable.
 
+mod advice;
 mod broker;
 mod calendar;
+mod cause;
 mod counter;
 mod decide;
 mod definition;
@@ -13,7 +15,9 @@ mod error;
 mod exact;
 mod floor;
 mod format;
-mod keeper;
+mod guard;
+mod header;
+mod in_use;
 mod lineage;
 mod name;
 mod number;
@@ -23,9 +27,13 @@ mod retry;
 mod rules;
 mod segment;
 pub mod store;
+mod token;
 
+pub use advice::{Advice, Advisor};
+#[cfg(feature = "import")]
+pub use broker::import;
 pub use broker::{
-    Broker, DEFAULT_PREFIX, Deployment, Diagnosis, LEAD, Lease, Outcome, Status, Want, import,
+    Broker, CounterFloor, DEFAULT_PREFIX, Deployment, Diagnosis, LEAD, Lease, Outcome, Recovered, Recovery, Status, StoreReport, Want,
 };
 pub use calendar::{Calendar, Millis};
 pub use counter::{CachedRecord, Counter, Level, News};
@@ -36,7 +44,7 @@ pub use jiff;
 pub use name::{MAX_NAME, check_name};
 pub use number::Number;
 pub use period::{Period, Unit};
-pub use record::Cause;
+pub use cause::Cause;
 pub use retry::backoff;
 pub use rules::{MAX_STEP, Rules};
 pub use segment::Segment;

@@ -57,15 +57,6 @@ pub(crate) fn nearest(typed: &str, names: Vec<String>) -> Option<String> {
         .map(|(_, name)| name)
 }
 
-/// `text` as one word of a POSIX shell command.
-pub(crate) fn shell_word(text: &str) -> String {
-    if text.chars().all(|c| c.is_alphanumeric() || "_-.:/+,@".contains(c)) {
-        text.to_owned()
-    } else {
-        format!("'{}'", text.replace('\'', r"'\''"))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -86,11 +77,5 @@ mod tests {
         assert_eq!(nearest("oredrs", names()).as_deref(), Some("orders"));
         assert_eq!(nearest("ORDERS", names()).as_deref(), Some("orders"));
         assert_eq!(nearest("users", names()), None);
-    }
-
-    #[test]
-    fn a_shell_word_stays_one_word() {
-        assert_eq!(shell_word("redis://host:1"), "redis://host:1");
-        assert_eq!(shell_word("it's $(x)"), r"'it'\''s $(x)'");
     }
 }

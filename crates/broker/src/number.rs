@@ -47,7 +47,6 @@ impl Number {
     ///
     /// Within a thousand, only the last three digits change. So one thousand is printed, and then
     /// copied for the next, where only the few digits that differ are set.
-    #[doc(hidden)]
     pub fn write_run(mut self, out: &mut Vec<u8>, separator: &[u8], mut serials: Segment) {
         const THOUSAND: i64 = 1000;
         let mut line = |out: &mut Vec<u8>, serial| {
@@ -75,13 +74,21 @@ impl Number {
     /// The whole number as an integer, such as `20190217000001`.
     ///
     /// # Errors
-    /// [`Error::Invalid`] if it is not all digits, or does not fit.
+    /// [`Error::Invalid`] if it is not all digits, or does not fit. Also if it begins with a zero
+    /// without which it could be another number, as that of the partition `01` would be of `1`.
     pub fn as_i64(&self) -> Result<i64> {
         let digit = |value: i64, &byte: &u8| {
             value.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
         };
-        let value = self.with_text(|text| text.iter().try_fold(0, digit));
-        value.ok_or_else(|| Error::Invalid(format!("the number {self} is not a 64-bit integer")))
+        let (value, has_zero) = self.with_text(|text| (text.iter().try_fold(0, digit), text[0] == b'0'));
+        let refuse = |why| Err(Error::Invalid(format!("the number {self} {why}")));
+        match value {
+            None => refuse("is not a 64-bit integer"),
+            Some(_) if has_zero && self.format.needs_leading_zeros() => {
+                refuse("begins with a zero, so as an integer it could be another of its sequence")
+            }
+            Some(value) => Ok(value),
+        }
     }
 
     /// Prints into a buffer that the thread keeps, so as not to allocate.

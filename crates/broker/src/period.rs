@@ -64,6 +64,9 @@ impl Period {
     /// The one period of a sequence that never restarts. It is less than any other.
     pub const NONE: Period = Period(0);
 
+    /// Later than any date that is printed.
+    pub(crate) const LAST: Period = Period(u64::from_be_bytes([99, 99, 12, 31, 23, 59, 59, 6]));
+
     pub(crate) fn of(time: DateTime, unit: Unit) -> Period {
         let (century, year) = ((time.year() / 100) as i8, (time.year() % 100) as i8);
         let fields =
@@ -97,6 +100,12 @@ impl Period {
         self.start().map_or(self, |start| Period::of(start, unit))
     }
 
+    /// A period of a finer `unit` that no other in this one comes after. It may be 31 February.
+    pub(crate) fn last(self, unit: Unit) -> Period {
+        let finer = Period::LAST.0 & (u64::MAX >> (8 * self.unit().fields()));
+        if self == Period::NONE { self } else { Period(self.0 | finer).within(unit) }
+    }
+
     /// The period before this one.
     pub fn previous(self) -> Period {
         let before =
@@ -119,14 +128,12 @@ impl Period {
     }
 
     /// The period as one word, for an atomic.
-    #[doc(hidden)]
     #[inline]
     pub fn to_bits(self) -> u64 {
         self.0
     }
 
     /// Undoes [`Period::to_bits`].
-    #[doc(hidden)]
     #[inline]
     pub const fn from_bits(bits: u64) -> Period {
         Period(bits)

@@ -1,59 +1,74 @@
-//! What is stored: a record for each sequence, and a guard beside each counter.
+//! The record that is stored for each sequence.
 //!
-//! Random tokens tie them together. A counter can be leased from only while its guard carries its
-//! record's *era* and *life*. Doubt about what the store remembers starts a new era, in which each
-//! counter needs a floor. Any new lineage starts a new life, in which each skips ahead.
+//! A record carries the lowest format version that it needs, so clients of format 1 share every
+//! sequence that uses nothing newer. Fields marked *hint* do not raise the version: those clients
+//! drop them, and a hint that is missing counts as unknown.
 
-use std::{
-    fmt,
-    hash::{BuildHasher, RandomState},
-};
-
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    Definition, Millis, Period,
+    Cause, Definition, Millis, Period,
     error::{Error, Result},
     lineage::Lineage,
+    token::{FloorEpoch, LedgerId, PrimaryEpoch, Revision, SequenceId},
 };
 
-/// The version of the stored format that this release writes, and the newest that it reads.
-pub const FORMAT_VERSION: u32 = 1;
-
-/// A random positive name for a state. Zero names none.
-pub type Token = i64;
-
-pub(crate) fn fresh_token() -> Token {
-    (RandomState::new().hash_one(()) >> 1).max(1) as Token
-}
+/// The newest stored format that this release reads.
+pub const FORMAT_VERSION: u32 = 2;
 
 /// Everything the store knows of a sequence, apart from its counters.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Record {
     pub(crate) version: u32,
     /// New with every write, so that leases and writes can depend on it.
-    pub revision: Token,
+    pub revision: Revision,
     pub(crate) definition: Definition,
     /// The definition as it was created, if it was altered since.
     pub(crate) original: Option<Box<Definition>>,
     pub(crate) state: State,
-    /// Fixed at creation, and shared with the ledger's copy.
-    pub(crate) birth: Token,
-    pub(crate) era: Token,
-    pub(crate) life: Token,
-    /// The lineage in which the record was last found sound. A SQL store has none.
+    #[serde(rename = "birth")]
+    pub(crate) id: SequenceId,
+    #[serde(rename = "era")]
+    pub(crate) floor_epoch: FloorEpoch,
+    #[serde(rename = "life")]
+    pub(crate) primary_epoch: PrimaryEpoch,
+    /// The lineage in which the record was last found sound, if the store shows one.
     pub(crate) lineage: Option<Lineage>,
     pub(crate) disk: Disk,
-    /// Why this era began, unless it is the first.
+    /// Why the present floor epoch began, unless it is the first.
     pub(crate) doubt: Option<Doubt>,
     pub(crate) floor: Option<StoredFloor>,
+    /// Only in Redis.
     pub(crate) ledger: Option<LedgerLink>,
-    /// Dates before this one are never printed again.
+    /// Dates before this one are not printed again.
     pub(crate) open_from: Period,
     /// Counters of periods before this one have been removed.
     pub(crate) swept: Period,
     /// What a layer above keeps with the sequence, as safely as its definition.
-    pub(crate) annex: Option<String>,
+    #[serde(rename = "annex")]
+    pub(crate) manifest: Option<String>,
+
+    /// Hint: how many times this name was deleted and created again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) generation: u32,
+    /// Hint: the latest period whose counter a sweep has removed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) last_removed: Option<Period>,
+
+    /// Format 2: what this name printed under other formats, before it was deleted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) past: Vec<Past>,
+    /// Format 2: whether guards may hold floors of their own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_counter_floors: bool,
+    /// Format 2: the store that continues this sequence.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) moved: Option<Moved>,
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,103 +77,86 @@ pub(crate) enum State {
     Live,
     /// Closed to leases, but the counters have yet to be summed up in the floor.
     Deleting,
+    /// Only this record is left, as a tombstone.
     Deleted,
 }
 
-/// What the append-only file is worth to a sequence without a ledger.
+/// Whether a lone Redis waits for each ceiling to reach its append-only file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Disk {
-    /// Ceilings are not waited for, so a restart needs a floor.
+    /// It does not, so a restart needs a floor.
     Ignored,
-    /// Every ceiling in use is on disk, and no replica exists: a restart heals.
+    /// It does, so a restart from that very file resumes by itself.
     Trusted,
-    /// A replica came, so a restart needs a floor. The file may still say `Trusted`, so ceilings
-    /// are still waited for.
+    /// A replica came, so a restart needs a floor. The file on disk may still say `Trusted`. So
+    /// ceilings are still waited for, or a restart would believe a stale one.
     Replicated,
 }
 
-/// Why the store cannot show which IDs are in use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-// A whole word, as every part of `Error` must be.
-#[repr(u64)]
-pub enum Cause {
-    /// Redis restarted, a replica was promoted, or the slot moved.
-    NewLineage,
-    /// A record or a counter is missing.
-    KeysLost,
-    /// The store or the ledger is behind what a client has seen.
-    Rollback,
-    /// There was no record, and the store cannot show that there never was one.
-    Unproven,
-    /// The sequence continues a series that was kept elsewhere.
-    Adopted,
-}
-
-impl Cause {
-    /// The variant's name in snake case, for metric labels.
-    pub fn code(self) -> &'static str {
-        match self {
-            Cause::NewLineage => "new_lineage",
-            Cause::KeysLost => "keys_lost",
-            Cause::Rollback => "rollback",
-            Cause::Unproven => "unproven",
-            Cause::Adopted => "adopted",
-        }
-    }
-}
-
-impl fmt::Display for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Cause::NewLineage => "Redis restarted or failed over, and may have forgotten leases",
-            Cause::KeysLost => "its keys were flushed, deleted or evicted",
-            Cause::Rollback => "the store or its ledger has gone back to an older state",
-            Cause::Unproven => "Redis had no record of it, and cannot tell new from lost",
-            Cause::Adopted => "it continues a series that was kept elsewhere",
-        })
-    }
-}
-
+/// The reason why a sequence's counters need a floor.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Doubt {
     pub cause: Cause,
-    /// The last period that can have been used before the doubt arose.
+    /// The last period that can have been used before the doubt arose. The clock may have been
+    /// wrong at that moment, so this is [`Period::LAST`] until the first floor arrives.
     pub through: Period,
     /// When running clients will have had time to report; `None` until they have been told.
     pub reports_due: Option<Millis>,
-    /// Whether the record's floor answers this doubt for every counter.
+    /// Whether the stored floors answer this doubt for every counter.
     pub vouched: bool,
 }
 
 /// A bound below which no counter lies, for all partitions and all periods up to `through`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct StoredFloor {
     pub above: i64,
     pub through: Period,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct LedgerLink {
-    pub identity: Token,
+    pub identity: LedgerId,
     /// The revision of the ledger's record that this one copies; `None` while the counters are
     /// still being moved there.
-    pub mirrors: Option<Token>,
+    pub mirrors: Option<Revision>,
+}
+
+/// Bounds on what a deleted definition has printed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Past {
+    pub definition: Definition,
+    /// Before this period, any serial may have been printed.
+    pub swept: Period,
+    /// From that period on, no serial above this and no date after it.
+    pub highest: Option<StoredFloor>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Moved {
+    /// The other store's URL and prefix, and the sequence's name there.
+    pub to: String,
+    /// Whether that store has taken it in. Until then the import may be run again.
+    pub has_arrived: bool,
 }
 
 impl Record {
     pub(crate) fn new(definition: Definition) -> Record {
+        let id = SequenceId::fresh();
         Record {
-            version: FORMAT_VERSION,
-            revision: 0,
+            version: 1,
+            revision: Revision::default(),
             definition,
             original: None,
             state: State::Live,
-            birth: fresh_token(),
-            era: fresh_token(),
-            life: fresh_token(),
+            id,
+            floor_epoch: FloorEpoch::fresh(),
+            primary_epoch: PrimaryEpoch(id.0),
             lineage: None,
             disk: Disk::Ignored,
             doubt: None,
@@ -166,20 +164,43 @@ impl Record {
             ledger: None,
             open_from: Period::NONE,
             swept: Period::NONE,
-            annex: None,
+            manifest: None,
+            generation: 0,
+            last_removed: None,
+            past: Vec::new(),
+            has_counter_floors: false,
+            moved: None,
         }
+    }
+
+    /// Whether IDs are leased from this store: the sequence is neither deleted nor moved.
+    pub(crate) fn is_in_service(&self) -> bool {
+        self.state == State::Live && self.moved.is_none()
+    }
+
+    /// Whether this copy of the record has met no fault since the sequence was created.
+    pub(crate) fn is_in_first_epoch(&self) -> bool {
+        self.primary_epoch.0 == self.id.0
+    }
+
+    /// The floor of all counters of `period`, if there is one.
+    pub(crate) fn floor_in(&self, period: Period) -> Option<i64> {
+        self.floor.filter(|floor| period <= floor.through).map(|floor| floor.above)
     }
 
     /// Merges `floor` into the record's. One that ends before the period `current` has lapsed.
     pub(crate) fn raise_floor(&mut self, floor: StoredFloor, current: Period) {
         self.floor = Some(match self.floor.filter(|old| old.through >= current) {
             Some(_) if floor.through < current => return,
-            Some(old) => StoredFloor {
-                above: old.above.max(floor.above),
-                through: old.through.max(floor.through),
-            },
+            Some(old) => old.join(floor),
             None => floor,
         });
+    }
+
+    /// The record with a new revision, and with the lowest version that it needs.
+    pub(crate) fn revised(self) -> Record {
+        let is_newer = !self.past.is_empty() || self.has_counter_floors || self.moved.is_some();
+        Record { version: if is_newer { 2 } else { 1 }, revision: Revision::fresh(), ..self }
     }
 
     /// The record as stored.
@@ -189,58 +210,30 @@ impl Record {
 
     /// Reads a stored record, refusing one of a newer format.
     pub fn decode(name: &str, text: &str) -> Result<Record> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        let damaged = |error| Error::Unreadable(format!("the record of \"{name}\": {error}"));
-        let Versioned { version } = serde_json::from_str(text).map_err(damaged)?;
-        if version > FORMAT_VERSION {
-            return Err(Error::Unreadable(format!(
-                "the record of \"{name}\" has format {version}, and this release reads up to \
-                 {FORMAT_VERSION}; upgrade idlease"
-            )));
-        }
-        serde_json::from_str(text).map_err(damaged)
+        decode_versioned(&format!("the record of \"{name}\""), text)
     }
 }
 
-/// What says how far a counter may be leased. Its record's version covers its format.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Guard {
-    /// New with every write of the guard, which a lease is not.
-    pub revision: Token,
-    /// Names one unbroken run of the counter. Leases and grants depend on it.
-    pub token: Token,
-    /// No lease may take the counter above this.
-    pub ceiling: i64,
-    pub(crate) era: Token,
-    pub(crate) life: Token,
-    /// The counter's value when this run began.
-    pub(crate) base: i64,
-    /// The highest ceiling that may be in use: one on its way to disk, or one that was reported.
-    pub(crate) promised: i64,
-    /// In a ledger: the range that Redis may sub-lease.
-    pub(crate) grant: Option<Grant>,
+impl StoredFloor {
+    /// The lowest floor that covers both.
+    pub fn join(self, other: StoredFloor) -> StoredFloor {
+        StoredFloor { above: self.above.max(other.above), through: self.through.max(other.through) }
+    }
 }
 
-/// The range above `after`, up to `through`, which only the run named `owner` may hand out.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Grant {
-    pub owner: Token,
-    pub after: i64,
-    pub through: i64,
-}
-
-impl Guard {
-    /// The guard as stored.
-    pub fn encode(&self) -> String {
-        serde_json::to_string(self).expect("a guard has only string keys")
+/// Reads stored JSON that has a `version`. `what` names it in errors.
+pub(crate) fn decode_versioned<T: DeserializeOwned>(what: &str, text: &str) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
     }
-
-    /// Reads a stored guard.
-    pub fn decode(name: &str, text: &str) -> Result<Guard> {
-        serde_json::from_str(text)
-            .map_err(|error| Error::Unreadable(format!("a counter of \"{name}\": {error}")))
+    let damaged = |error| Error::Unreadable(format!("{what}: {error}"));
+    let Versioned { version } = serde_json::from_str(text).map_err(damaged)?;
+    if version > FORMAT_VERSION {
+        return Err(Error::Unreadable(format!(
+            "{what} has format {version}, and this release reads up to {FORMAT_VERSION}; upgrade \
+             idlease"
+        )));
     }
+    serde_json::from_str(text).map_err(damaged)
 }

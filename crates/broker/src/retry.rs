@@ -35,9 +35,4 @@ impl<'a> Rounds<'a> {
         }
         Ok(())
     }
-
-    /// Does not count the last round, which was spent waiting.
-    pub fn waited(&mut self) {
-        self.done -= 1;
-    }
 }

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use crate::{
     Alteration, Calendar, Definition, Millis, Number, Period, Unit,
     error::{Error, Result, invalid},
-    format::{Format, MAX_FORMAT, MAX_WIDTH},
+    format::{Format, MAX_FORMAT, MAX_WIDTH, overlap::{Printer, overlap}},
+ record::{Past, StoredFloor},
     name::{self, MAX_NAME},
     store::CounterId,
 };
@@ -67,6 +68,11 @@ impl Rules {
         Ok(rules)
     }
 
+    /// Checks what is asked only of a sequence that is being created.
+    pub fn check_new(&self) -> Result<()> {
+        self.format.check_new(self.definition.strict)
+    }
+
     /// The definition, in the form in which it is stored.
     pub fn definition(&self) -> &Definition {
         &self.definition
@@ -91,6 +97,35 @@ impl Rules {
     /// The period whose counter serves at `time`.
     pub fn period(&self, time: Millis) -> Period {
         self.calendar.period(time, self.format.reset)
+    }
+
+    /// The period `first`, and those after it up to `last`.
+    pub(crate) fn periods(&self, first: Period, last: Period) -> impl Iterator<Item = Period> {
+        std::iter::successors(Some(first), move |&period| {
+            Some(self.period(self.calendar.end(period))).filter(|&next| period < next && next <= last)
+        })
+    }
+
+    /// Whether the largest text among its numbers lies in the latest period that has any.
+    pub(crate) fn sorts_by_period(&self, across_partitions: bool) -> bool {
+        self.format.sorts_by_period(across_partitions)
+    }
+
+    /// The floor that keeps these rules, from the period `from` on, off what `past` has printed.
+    pub(crate) fn overlap(&self, past: &Past, from: Period) -> Result<Option<StoredFloor>> {
+        let old = Rules::new(&past.definition)?;
+        let widest = old.definition.max.min(largest_serial(old.format.width));
+        let swept = (past.swept != Period::NONE).then(|| (past.swept.previous(), widest));
+        let kept = past.highest.map(|floor| (floor.through, floor.above.min(widest)));
+        let floors = swept.into_iter().chain(kept).filter(|&(_, serial)| serial >= 0).filter_map(|(date, serial)| {
+            overlap((&old.printer(), date.last(old.printed()), serial), (&self.printer(), from))
+        });
+        Ok(floors.map(|(above, through)| StoredFloor { above, through }).reduce(StoredFloor::join))
+    }
+
+    fn printer(&self) -> Printer<'_> {
+        let widths = self.definition.narrower.iter().map(|&(width, _)| width).chain(self.format.width);
+        Printer { format: self.format, widths: widths.map(usize::from).collect() }
     }
 
     /// The finest unit that numbers print; `Never` if they have no date.
@@ -216,6 +251,18 @@ impl Rules {
         })
     }
 
+    /// The partition that an ID or a number in use prints, its period, and its serial.
+    pub(crate) fn read_in_use(&self, text: &str) -> Result<(Option<String>, Period, i64)> {
+        if self.definition.format.is_none() {
+            return match text.parse() {
+                Ok(id @ 0..) => Ok((None, Period::NONE, id)),
+                _ => invalid!("{:?} is not a 64-bit integer of 0 or more", text.chars().take(40).collect::<String>()),
+            };
+        }
+        let number = self.parse_loosely(text)?;
+        Ok((number.partition().map(str::to_owned), number.period().unwrap_or_default(), number.serial()))
+    }
+
     /// Tries each length of serial; a checked format leaves at most one that prints `text` again.
     fn read(
         &self,
@@ -241,7 +288,8 @@ impl Rules {
         // The reason given is that of the attempt that came closest.
         let usual = self.format.width.map_or(text.len().clamp(1, 19), usize::from);
         let mut closest = (false, String::new());
-        for digits in (1..=19).filter(|&digits| digits != usual).chain([usual]) {
+        let likely = self.format.likely_digits(text);
+        for digits in [likely].into_iter().chain((1..=19).filter(|&digits| digits != usual)).chain([usual]) {
             match attempt(digits) {
                 Ok(number) => return Ok(number),
                 Err(failure) if failure.0 >= closest.0 => closest = failure,
@@ -288,9 +336,9 @@ impl Rules {
         let max = self.limit(counter.period);
         let remedy = match (self.reset(), max == self.align(self.definition.max)) {
             (_, true) if self.definition.max == i64::MAX => "no larger ID fits 64 bits",
-            (_, true) => "`idlease alter --max` raises it",
-            (Unit::Never, false) => "`idlease alter --width` widens the serial",
-            (_, false) => "the next period starts anew, and `idlease alter --width` widens it",
+            (_, true) => "altering its maximum makes room",
+            (Unit::Never, false) => "altering the width of its serial makes room",
+            (_, false) => "the next period starts anew, and altering the width of its serial makes room then",
         };
         Error::Exhausted { counter: counter.to_string(), left: self.count(value, max), max, remedy }
     }

@@ -1,13 +1,19 @@
-//! Creating, altering and deleting sequences, and removing the counters of closed periods.
+//! Creating, altering and deleting sequences.
 
-use super::Broker;
+use super::{Broker, errors::check_not_moved};
 use crate::{
-    Alteration, CachedRecord, Cause, Counter, Definition, Period, Rules,
-    decide::{View, handover, record},
+    Advice, Alteration, Cause, Definition, Period, Rules,
+    decide::{
+        View,
+        floors::Floors,
+        grant, record,
+        step::{Depth, Goal, Place},
+        succession,
+    },
     error::{Error, Result},
-    keeper::Keeper,
-    record::{Disk, Doubt, Record, State, StoredFloor},
-    store::CounterId,
+    header::Names,
+    record::{Disk, Doubt, Record, State},
+    store::{CounterId, Scan, Write},
 };
 
 /// How long before a period begins a client may lease from it, in milliseconds.
@@ -15,20 +21,26 @@ pub const LEAD: crate::Millis = 5000;
 
 /// On whose word a sequence is created.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Warrant {
+pub(super) enum CreateMode {
     /// The user's, that it is new.
-    User,
+    New,
     /// Nobody's: the store must show that it is new, or a hook must give its floor.
-    Proof,
+    Ensure,
     /// The user's, that it was lost. It is created in doubt.
     Lost,
 }
 
 impl Broker {
-    /// Creates a sequence on the user's word that it is new.
+    /// Creates a sequence on the user's word that it is new, and the store if that is missing.
     pub async fn create_new(&self, definition: &Definition) -> Result<()> {
-        if self.create(definition, Warrant::User).await?.is_some() {
-            let reason = format!("already exists in {}", self.store().url());
+        let rules = Rules::new(definition)?;
+        rules.check_new()?;
+        if let Some(above) = definition.above.as_ref().filter(|_| rules.reset() == crate::Unit::Never) {
+            above.resolve(&rules, Period::NONE, false)?;
+        }
+        self.set_up_if_missing().await?;
+        if self.create(definition, CreateMode::New).await?.is_some() {
+            let reason = format!("already exists in {}", self.store.url());
             return Err(Error::conflict(&definition.name, reason));
         }
         Ok(())
@@ -37,12 +49,11 @@ impl Broker {
     /// Accepts a sequence that has this definition, or had it before it was altered. Creates it
     /// only where absence proves that it is new, or above its floor hook's answer.
     pub async fn ensure(&self, definition: &Definition) -> Result<()> {
-        let Some(view) = self.create(definition, Warrant::Proof).await? else { return Ok(()) };
+        let Some(view) = self.create(definition, CreateMode::Ensure).await? else { return Ok(()) };
         let wanted = Rules::new(definition)?.definition().clone();
         let stored = Definition { narrower: wanted.narrower.clone(), ..view.record.definition };
         if wanted != stored && Some(&wanted) != view.record.original.as_deref() {
-            let [stored, wanted] =
-                [stored, wanted].map(|each| format!("{}{}", each.name, each.options()));
+            let [stored, wanted] = [stored, wanted].map(|each| self.describe(&each));
             let reason = format!("is defined as `{stored}`, not as `{wanted}`");
             return Err(Error::conflict(&definition.name, reason));
         }
@@ -50,104 +61,147 @@ impl Broker {
     }
 
     /// Creates a sequence, or returns the one that is in its way.
-    pub(super) async fn create(
-        &self,
-        definition: &Definition,
-        warrant: Warrant,
-    ) -> Result<Option<View>> {
+    pub(super) async fn create(&self, definition: &Definition, mode: CreateMode) -> Result<Option<View>> {
         let rules = Rules::new(definition)?;
-        let (id, keeper, mut rounds) =
-            (CounterId::of(&definition.name), self.authority(), self.rounds());
+        let (name, mut rounds) = (&definition.name, self.rounds());
         loop {
             rounds.next().await?;
             // An existing sequence is accepted even while the ledger is down.
-            if let Some(view) = self.live(&id, None).await? {
+            let found = self.settle_record(name, Depth::Record).await?;
+            found.as_ref().map(check_not_moved).transpose()?;
+            if let Some(view) = found.filter(|view| view.record.is_in_service()) {
                 return Ok(Some(view));
             }
-            let tombstone = match self.original(&id).await? {
-                Some(view) if view.record.state == State::Live => continue,
-                Some(view) if !self.bury(&view).await? => continue,
-                view => view,
-            };
-            let snapshot = keeper.store.read(&id).await?;
-            let view = View::new(&id, &snapshot, Record::new(rules.definition().clone()))?;
-            let record = self.first_record(&view, definition, tombstone.as_ref(), warrant)?;
-            let created = match &tombstone {
-                Some(tombstone) => keeper.put_record(tombstone, record).await?,
-                None => keeper.create(&view, record).await?,
-            };
-            if created {
-                return self.finish_creating(definition).await.map(|()| None);
+            let tombstone = self.settle_record(name, Depth::LastWord).await?;
+            if let Some(view) = &tombstone
+                && (view.record.state == State::Live || view.record.moved.is_some() || !self.bury(view).await?)
+            {
+                continue;
+            }
+            let vacant = self.vacant(Record::new(rules.definition().clone())).await?;
+            let (view, floors) = self.first_record(vacant, definition, tombstone.as_ref(), mode).await?;
+            let counters = floors.single.iter().map(|((partition, period), &value)| {
+                (CounterId { partition: partition.as_deref().map(Into::into), period: *period, ..view.id.clone() }, value)
+            });
+            if self.put_first(&view, tombstone.as_ref(), counters.collect()).await? {
+                return self.settle_record(name, Depth::LastWord).await.map(|_| None);
             }
         }
     }
 
-    fn first_record(
+    /// A new record, as the store that has the last word would hold it.
+    pub(super) async fn vacant(&self, record: Record) -> Result<View> {
+        let id = CounterId::of(&record.definition.name);
+        let mut view = View::new(&id, &self.last_word().read(&id).await?, record)?;
+        if view.is_redis() && self.redis_header().await?.is_some() {
+            let cause = format!("it has a ledger, which a new sequence needs; {}", self.advise(Advice::PassLedger));
+            return Err(Error::setup(self.store.url(), cause));
+        }
+        view.record = record::placed(&view, view.record.clone());
+        (view.record.swept, view.cell) = (view.current_period().previous(), Default::default());
+        Ok(view)
+    }
+
+    async fn first_record(
         &self,
-        view: &View,
+        mut view: View,
         definition: &Definition,
         tombstone: Option<&View>,
-        warrant: Warrant,
-    ) -> Result<Record> {
-        let mut record = record::in_new_life(view, view.record.clone());
+        mode: CreateMode,
+    ) -> Result<(View, Floors)> {
+        if mode != CreateMode::Lost {
+            view.rules.check_new()?;
+        }
         if let Some(tombstone) = tombstone {
-            record = handover::successor(record, &tombstone.record, view);
+            view.record = succession::successor(&view, tombstone)?;
         }
-        let period = view.current_period();
-        record.swept = period.previous();
+        let mut floors = Floors::default();
         if let Some(above) = &definition.above {
-            let floor = above.resolve(&view.rules, period)?;
-            if let Some(above) = floor.serial.filter(|_| floor.partition.is_none()) {
-                record.raise_floor(StoredFloor { above, through: floor.period }, period);
-            }
-            if let Some(doubt) = record.doubt.as_mut().filter(|_| floor.partition.is_none()) {
-                doubt.vouched = warrant == Warrant::User;
+            floors = Floors::above(&view, above, None, false)?;
+            view.record = Record { has_counter_floors: false, ..floors.stored_in(&view, view.current_period()) };
+            if mode == CreateMode::New && floors.only.is_none() {
+                view.record = record::vouched(&view, view.record.clone(), (self.own_time)());
             }
         }
-        let view = View { record, id: CounterId { period, ..view.id.clone() }, ..view.clone() };
-        if view.origin() >= view.rules.limit(period) && period == Period::NONE {
-            let reason =
-                format!("has used IDs up to {}, so its maximum must be higher", view.origin());
+        if view.least_value() >= view.rules.limit(Period::NONE) && view.current_period() == Period::NONE {
+            let reason = format!("has used IDs up to {}, so its maximum must be higher", view.least_value());
             return Err(Error::conflict(&definition.name, reason));
         }
 
-        let can_forget = view.server.is_some();
-        match (warrant, self.hooks.contains_key(&definition.name)) {
-            (Warrant::User, _) => Ok(view.record),
-            (Warrant::Lost, _) => Ok(record::doubted(&view, Cause::KeysLost)),
-            (Warrant::Proof, true) if can_forget => Ok(record::doubted(&view, Cause::Unproven)),
-            (Warrant::Proof, false) if can_forget => {
-                Err(self.needs_floor(&view, Cause::Unproven, None, None))
-            }
-            (Warrant::Proof, true) if view.record.doubt.is_none() => {
-                // No client can hold a segment yet, so there is nobody to wait for.
-                let record = record::doubted(&view, Cause::Adopted);
-                let doubt =
-                    record.doubt.clone().map(|doubt| Doubt { reports_due: Some(0), ..doubt });
-                Ok(Record { doubt, ..record })
-            }
-            (Warrant::Proof, _) => Ok(view.record),
-        }
+        let has_hook = self.hooks.contains_key(&definition.name);
+        view.record = match mode {
+            CreateMode::New => view.record,
+            CreateMode::Lost => record::doubted(&view, Cause::KeysLost),
+            CreateMode::Ensure => match (self.proves_new(&view).await?, has_hook) {
+                (false, false) => return Err(self.needs_floor(&view, Cause::Unproven, None, None)),
+                (false, true) => record::doubted(&view, Cause::Unproven),
+                (true, true) if view.record.doubt.is_none() => {
+                    // No client can hold a segment yet, so there is nobody to wait for.
+                    let record = record::answered(&view, record::doubted(&view, Cause::Adopted), 0);
+                    let doubt = record.doubt.clone().map(|d| Doubt { reports_due: Some(0), ..d });
+                    Record { doubt, ..record }
+                }
+                (true, _) => view.record,
+            },
+        };
+        Ok((view, floors))
     }
 
-    /// Copies a new sequence to Redis, and applies a floor that is for one partition only.
-    async fn finish_creating(&self, definition: &Definition) -> Result<()> {
-        let Some(view) = self.original(&CounterId::of(&definition.name)).await? else {
-            return Ok(());
-        };
-        if let Some(above) = &definition.above
-            && above.resolve(&view.rules, view.current_period())?.partition.is_some()
-        {
-            self.raise(&definition.name, None, above).await?;
+    /// Whether the store can show that the name of `view` is not in use.
+    async fn proves_new(&self, view: &View) -> Result<bool> {
+        if view.is_redis() {
+            return Ok(false);
         }
-        Ok(())
+        let proves = |header: &crate::header::SqlHeader| header.proves_new(&view.id.sequence, view.timeline.as_ref());
+        let header = self.required_header().await?;
+        if !proves(&header) && self.ledger.is_some() && header.names == Names::All && header.lost.is_empty() {
+            // The ledger has a new lineage, and Redis may be able to make up for it.
+            let _alone = self.reviewing.lock().await;
+            self.repair_ledger(None).await?;
+            return Ok(proves(&self.required_header().await?));
+        }
+        Ok(proves(&header))
+    }
+
+    /// Writes a new sequence, with counters that begin at these values, over its tombstone if it
+    /// has one. Returns `false` if another client was first.
+    pub(super) async fn put_first(
+        &self,
+        view: &View,
+        tombstone: Option<&View>,
+        counters: Vec<(CounterId, i64)>,
+    ) -> Result<bool> {
+        // The mirror is claimed first. It can then keep the record's first epoch, since no fault
+        // can come between without spoiling the claim.
+        let mut mirror = None;
+        if self.ledger.is_some() {
+            self.name_ledger_in_redis().await?;
+            let claim = self.store.claim(&view.id.sequence).await?;
+            let front = self.store.read(&view.id).await?;
+            let buried = front.record.as_ref().filter(|r| r.state != State::Live).map(|r| r.revision);
+            mirror = claim.or(buried).zip(Some(front));
+        }
+        let counters = counters.into_iter().map(|(id, value)| succession::first_counter(view, id, value));
+        let write = Write { counters: counters.collect(), ..view.first_write(view.record.clone()) };
+        let record = write.record.clone().expect("a first write has a record");
+        let is_created = match tombstone {
+            Some(old) => self.write_at(Place::Ledger, &Write { revision: old.record.revision, ..write }).await?,
+            None => self.create_at(Place::Ledger, write).await?,
+        };
+        if let Some((revision, front)) = mirror.filter(|_| is_created) {
+            let front = View::new(&view.id, &front, record.clone())?;
+            let copy = grant::mirror(&front, false, &record, self.ledger_id().await?);
+            let write = front.first_write(Record { primary_epoch: record.primary_epoch, ..copy });
+            self.store.write(&Write { revision, ..write }).await?;
+        }
+        Ok(is_created)
     }
 
     /// Makes room in a sequence, and returns its new definition.
     pub async fn alter(&self, name: &str, alteration: Alteration) -> Result<Definition> {
         let altered = self.amend(name, |view| {
-            if view.record.annex.is_some() {
-                return Err(Error::conflict(name, "belongs to a pool; load more codes instead"));
+            if view.record.manifest.is_some() {
+                return Err(Error::conflict(name, "has a manifest, which decides its maximum"));
             }
             let soon = view.rules.period(view.now + LEAD).max(view.current_period());
             let next = match soon {
@@ -157,19 +211,24 @@ impl Broker {
             let mut record = view.record.clone();
             record.original.get_or_insert_with(|| Box::new(record.definition.clone()));
             record.definition = view.rules.altered(alteration, next)?;
+            succession::check_altered(view, &Rules::new(&record.definition)?)?;
             Ok(record)
         });
-        Ok(altered.await?.definition)
+        Ok(altered.await?.record.definition)
     }
 
     /// Deletes a sequence. A small tombstone stays, so that its IDs do not return.
     pub async fn delete(&self, name: &str) -> Result<()> {
-        self.amend(name, |view| Ok(Record { state: State::Deleting, ..view.record.clone() }))
-            .await?;
-        let (id, mut rounds) = (CounterId::of(name), self.rounds());
+        crate::check_name(name)?;
+        if self.peek(&CounterId::of(name)).await?.is_some_and(|view| view.record.moved.is_some()) {
+            // What is left of it is what keeps its name from being used here.
+            return Ok(());
+        }
+        self.amend(name, |view| Ok(Record { state: State::Deleting, ..view.record.clone() })).await?;
+        let mut rounds = self.rounds();
         loop {
             rounds.next().await?;
-            match self.original(&id).await? {
+            match self.settle_record(name, Depth::LastWord).await? {
                 Some(view) if view.record.state != State::Live && !self.bury(&view).await? => {}
                 _ => return Ok(()),
             }
@@ -177,77 +236,71 @@ impl Broker {
     }
 
     /// One step of a deletion. Returns `true` once only the tombstone is left.
-    async fn bury(&self, view: &View) -> Result<bool> {
-        let keeper = self.authority();
+    pub(super) async fn bury(&self, view: &View) -> Result<bool> {
         if view.record.state == State::Deleting {
-            if let Some(scan) = keeper.scan(view).await? {
-                keeper.put_record(view, handover::tombstone(view, &scan)).await?;
-            }
+            let scan = self.scan(view).await?;
+            let record = match scan.whole {
+                true => succession::tombstone(view, &scan),
+                false => record::doubted(view, Cause::KeysLost),
+            };
+            self.write_at(Place::Ledger, &view.record_write(record)).await?;
             return Ok(false);
         }
         if self.ledger.is_some()
-            && let Some(mirror) = self.view(&view.id, None).await?
+            && let Some(mirror) = self.settle_record(&view.id.sequence, Depth::Record).await?
             && mirror.record.state == State::Deleted
         {
-            self.store.remove(&mirror, |_| true).await?;
+            self.remove(Place::Store, &mirror, |_| true).await?;
         }
-        keeper.remove(view, |_| true).await
+        self.remove(Place::Ledger, view, |_| true).await
     }
 
-    /// Changes a live sequence's record for good, and tells running clients.
-    pub(super) async fn amend(
+    /// All counters of a sequence, from the store that `view` was read from.
+    pub(super) async fn scan(&self, view: &View) -> Result<Scan> {
+        let store = if view.is_redis() { self.store() } else { self.last_word() };
+        store.scan(&view.id.sequence, view.record.definition.partitioned).await
+    }
+
+    /// Changes the record of a sequence in service for good, and tells running clients.
+    pub(super) async fn amend(&self, name: &str, change: impl Fn(&View) -> Result<Record>) -> Result<View> {
+        self.find(name).await?;
+        self.settle_record(name, Depth::LastWord).await?;
+        let change = |view: &View| change(&self.in_service(name, Some(view.clone()))?).map(Some);
+        let view = self.change_record_alone(name, change).await?;
+        self.announce().await?;
+        view.ok_or_else(|| self.not_found(name, None))
+    }
+
+    /// Changes a record durably, unless there is none or `change` gives none, and brings its mirror
+    /// up to date. Returns it as it was written.
+    pub(super) async fn change_record_alone(
         &self,
         name: &str,
-        change: impl Fn(&View) -> Result<Record>,
-    ) -> Result<Record> {
-        self.find(name).await?;
-        let (id, keeper, mut rounds) = (CounterId::of(name), self.authority(), self.rounds());
+        change: impl Fn(&View) -> Result<Option<Record>>,
+    ) -> Result<Option<View>> {
+        let (id, mut rounds) = (CounterId::of(name), self.rounds());
+        let settle = || self.settle_alone(&id, None, Goal { depth: Depth::LastWord, ..Goal::default() });
         loop {
             rounds.next().await?;
-            let view = self.original(&id).await?.filter(|view| view.record.state == State::Live);
-            let view = view.ok_or_else(|| self.not_found(name, None))?;
-            let record = change(&view)?;
-            if keeper.put_record(&view, record.clone()).await? {
-                self.publish(&view).await?;
-                return Ok(record);
+            let Some(view) = settle().await.0? else { return Ok(None) };
+            let Some(record) = change(&view)?.filter(|record| *record != view.record) else {
+                return Ok(Some(view));
+            };
+            let write = view.record_write(record);
+            if self.write_at(Place::Ledger, &write).await? {
+                self.make_durable(&view).await?;
+                settle().await.0?;
+                let record = write.record.expect("it was a record that was written");
+                return Ok(Some(View { rules: Rules::new(&record.definition)?, record, ..view }));
             }
         }
     }
 
-    /// Makes a change to the sequence of `view` durable, and known to Redis and to clients.
-    pub(super) async fn publish(&self, view: &View) -> Result<()> {
-        if view.record.disk != Disk::Ignored {
-            self.store().sync(&view.id.sequence).await?;
+    /// Waits until what was written to a lone Redis is on disk, if a restart would believe that.
+    pub(super) async fn make_durable(&self, view: &View) -> Result<()> {
+        match view.record.disk {
+            Disk::Ignored => Ok(()),
+            Disk::Trusted | Disk::Replicated => self.store.sync(&view.id.sequence).await,
         }
-        self.original(&CounterId::of(&view.id.sequence)).await?;
-        self.authority().announce().await
     }
-
-    /// Closes the periods before `keep` for good, and removes their counters. Of all the clients
-    /// that call this, one does the work.
-    pub async fn sweep(&self, counter: &Counter, keep: Period) -> Result<()> {
-        let Some(view) = self.live(counter.id(), None).await? else { return Ok(()) };
-        if CachedRecord::of(&view).needs_sweep(keep)
-            && sweep(&self.store, &view, keep).await?
-            && let Some(ledger) = &self.ledger
-            && let Some(source) = ledger.view(counter.id(), None).await?
-        {
-            sweep(ledger, &source, keep).await?;
-        }
-        Ok(())
-    }
-}
-
-/// The record is written first, so that a removed counter is never taken for a new one.
-async fn sweep(keeper: &Keeper, view: &View, keep: Period) -> Result<bool> {
-    let open_from = view.record.open_from.max(keep.first(view.rules.printed()));
-    let record = Record { open_from, swept: keep, ..view.record.clone() };
-    if !keeper.put_record(view, record).await? {
-        return Ok(false);
-    }
-    let snapshot = keeper.store.read(&view.id).await?;
-    if let Some(record) = snapshot.record.clone().filter(|record| record.swept >= keep) {
-        keeper.remove(&View::new(&view.id, &snapshot, record)?, |id| id.period < keep).await?;
-    }
-    Ok(true)
 }

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::Broker;
-use crate::{Result, record::State, store::CounterId};
+use super::{Broker, setup::ANY_NAME};
+use crate::{Result, record::State, store::{AppendOnlyFile, CounterId, Distrust}};
 
 /// A column of the fault table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -33,7 +33,7 @@ pub enum Outcome {
     Resumes,
     /// It stops until a hook or `idlease recover` gives a floor.
     NeedsFloor,
-    /// Only a running client can notice, so `idlease recover` must come before any other.
+    /// Only a running client can notice, so the user must say that the store was restored.
     RecoverFirst,
 }
 
@@ -51,6 +51,8 @@ pub struct Diagnosis {
     pub faults: Vec<(&'static str, Outcome)>,
     /// The one change that would improve matters, if there is one.
     pub advice: Option<&'static str>,
+    /// What is amiss now, or keeps an append-only file from being trusted.
+    pub warnings: Vec<String>,
 }
 
 impl Broker {
@@ -61,6 +63,7 @@ impl Broker {
         const FAILOVER: &str = "failover, failback, slot moved";
         const FLUSH: &str = "FLUSHALL, DEL, eviction, restart empty";
         const BACKUP: &str = "restart from an old backup";
+        const DUMP: &str = "dump restored, asynchronous replica promoted";
         const HARMLESS: &str = "backup taken, replica attached, script cache flushed";
         let redis = |[restart, failover, flush, backup]: [Outcome; 4]| {
             vec![
@@ -72,45 +75,83 @@ impl Broker {
             ]
         };
 
-        let server = self.store().read(&CounterId::of("doctor")).await?.server;
-        let (deployment, faults, advice) = match server {
-            None => (Deployment::Sql, vec![(RESTART, CarriesOn), (BACKUP, RecoverFirst)], None),
+        let snapshot = self.store.read(&CounterId::of(ANY_NAME)).await?;
+        let mut warnings = Vec::new();
+        let (deployment, faults, advice) = match snapshot.server {
+            None => {
+                let mut faults = vec![(RESTART, CarriesOn), (BACKUP, RecoverFirst)];
+                faults.extend(snapshot.timeline.map(|_| (DUMP, NeedsFloor)));
+                (Deployment::Sql, faults, None)
+            }
             Some(_) if self.ledger.is_some() => {
                 let mut faults = redis([Resumes; 4]);
-                faults.push(("ledger restored from an old backup", RecoverFirst));
-                let advice = "run `idlease list` with this ledger: some sequences have not been used \
-                              with it yet, and a flush would lose them";
-                (Deployment::RedisWithLedger, faults, self.has_unmoved().await?.then_some(advice))
+                faults.push(("ledger restored from an old backup", Resumes));
+                faults.push(("the same, and Redis loses data before the next lease", RecoverFirst));
+                warnings = self.ledger_warnings().await?;
+                (Deployment::RedisWithLedger, faults, None)
             }
-            Some(server) if server.append_only && !server.replaceable => (
+            Some(server) if matches!(server.file, AppendOnlyFile::Trusted { .. }) && !server.replaceable => (
                 Deployment::RedisWithAof,
                 redis([Resumes, NeedsFloor, NeedsFloor, RecoverFirst]),
-                Some(
-                    "add a ledger (--ledger URL), and leasing resumes after a flush or a failover too",
-                ),
+                Some("add a ledger, and leasing resumes after a flush or a failover too"),
             ),
-            Some(_) => (
-                Deployment::OtherRedis,
-                redis([NeedsFloor; 4]),
-                Some("add a ledger (--ledger URL), and leasing resumes by itself after each fault"),
-            ),
+            Some(server) => {
+                warnings.extend(distrust(&server.file).map(|why| format!("the append-only file is not trusted: {why}")));
+                let advice = "add a ledger, and leasing resumes by itself after each fault";
+                (Deployment::OtherRedis, redis([NeedsFloor; 4]), Some(advice))
+            }
         };
-        let (store, ledger) =
-            (self.store().url().to_owned(), self.ledger().map(|l| l.url().to_owned()));
-        Ok(Diagnosis { store, ledger, deployment, faults, advice })
-    }
-
-    /// Whether Redis holds a sequence that no ledger knows of.
-    async fn has_unmoved(&self) -> Result<bool> {
-        self.ledger_identity().await?;
-        for name in self.store().names().await? {
-            let record = self.store().read(&CounterId::of(&name)).await?.record;
-            if record.is_some_and(|r| r.state == State::Live && r.ledger.is_none()) {
-                return Ok(true);
+        if !matches!(deployment, Deployment::OtherRedis | Deployment::RedisWithAof) {
+            let header = self.required_header().await?;
+            if !header.proves_new("", self.timeline().await?.as_ref()) {
+                let lacks = "the store may lack sequences that were in use, so `ensure` creates none";
+                warnings.push(format!("{lacks} until you say that nothing more is lost"));
             }
         }
-        Ok(false)
+        let (store, ledger) = (self.store.url().to_owned(), self.ledger().map(|l| l.url().to_owned()));
+        Ok(Diagnosis { store, ledger, deployment, faults, advice, warnings })
     }
+
+    /// What a flush of Redis would cost now, because the ledger lacks it.
+    async fn ledger_warnings(&self) -> Result<Vec<String>> {
+        self.ledger_id().await?;
+        let warnings = self.each_name(async |name| {
+            let record = self.peek(&CounterId::of(&name)).await?.map(|view| view.record);
+            let is_unmoved = record.is_some_and(|r| r.state == State::Live && r.ledger.is_none());
+            Ok(match is_unmoved {
+                true => Some(format!("the ledger lacks \"{name}\"; `init` gives it what Redis has")),
+                false => self.is_ledger_behind(&name).await?.then(|| {
+                    format!("the ledger is behind Redis for \"{name}\"; `init` raises it")
+                }),
+            })
+        });
+        let mut warnings: Vec<_> = warnings.await?.into_iter().flatten().collect();
+        let sign = self.redis_header().await?.and_then(|header| header.second_ledger);
+        warnings.extend(sign.map(|sign| {
+            format!(
+                "a second ledger, or a restored one, was used with this Redis: {sign}. A copy needs \
+                 a Redis of its own; `init` clears this warning"
+            )
+        }));
+        Ok(warnings)
+    }
+}
+
+/// Why a file does not help, for a server whose restart needs a floor.
+fn distrust(file: &AppendOnlyFile) -> Option<&'static str> {
+    Some(match file {
+        AppendOnlyFile::Off => return None,
+        AppendOnlyFile::Untrusted(Distrust::NeverSynced) => "Redis does not sync it; see appendfsync",
+        AppendOnlyFile::Untrusted(Distrust::UnknownPolicy) => {
+            "a client may not run CONFIG GET, so appendfsync is unknown"
+        }
+        AppendOnlyFile::Untrusted(Distrust::SwitchedOn) => {
+            "it seems to have been switched on after Redis started; put appendonly yes in its configuration"
+        }
+        AppendOnlyFile::Untrusted(Distrust::Replica) | AppendOnlyFile::Trusted { .. } => {
+            "a replica has attached, or another server could take this one's place"
+        }
+    })
 }
 
 impl fmt::Display for Deployment {
@@ -130,7 +171,7 @@ impl fmt::Display for Outcome {
             Outcome::CarriesOn => "carries on",
             Outcome::Resumes => "resumes",
             Outcome::NeedsFloor => "needs a floor",
-            Outcome::RecoverFirst => "run `idlease recover` before admitting clients",
+            Outcome::RecoverFirst => "stop all sequences with `recover` before admitting clients",
         })
     }
 }

@@ -1,12 +1,12 @@
 //! Leasing a segment, keeping room above it, and giving its tail back.
 
-use super::{Broker, prepare::Goal};
+use super::Broker;
 use crate::{
     Counter, MAX_STEP, Period, Result, Segment,
     decide::{
         View,
         ceiling::{self, Room},
-        counter::Put,
+        step::{Goal, Place},
     },
     store::{LeaseRequest, Value},
 };
@@ -41,7 +41,8 @@ pub struct Lease {
     pub date: Period,
     /// How many IDs lie between the counter and its ceiling, if it has one.
     pub headroom: Option<u64>,
-    /// Whether it is time for [`Broker::top_up`].
+    /// Whether it is time for [`Broker::top_up`]: the room is low, or the ceiling is a new one
+    /// that has yet to be compared with the ledger.
     pub is_low: bool,
 }
 
@@ -55,73 +56,78 @@ impl Broker {
         let mut rounds = self.rounds();
         loop {
             rounds.next().await?;
-            if let Some(pass) = counter.pass().filter(|pass| pass.known.open_from() >= want.date) {
-                let rules = pass.known.rules();
+            let condition = counter.condition().filter(|c| c.cached.open_from() >= want.date);
+            if let Some(condition) = condition {
+                let (cached, rules) = (&condition.cached, condition.cached.rules());
                 let (stride, limit) = (rules.definition().stride, rules.limit(period));
                 let request = LeaseRequest {
                     counter: counter.id().clone(),
-                    lineage: pass.lineage.clone(),
-                    revision: pass.known.record.revision,
-                    token: pass.token,
-                    last: rules.align(counter.seen().map_or(i64::MIN, |seen| seen.last)),
+                    lineage: condition.lineage.clone(),
+                    revision: cached.record.revision,
+                    run: condition.run,
+                    last: rules.align(counter.last_lease().map_or(i64::MIN, |own| own.end)),
                     limit,
                     least: least as i64 * stride,
                     most: most as i64 * stride,
                 };
-                if let Some(leased) = self.store().lease(&request).await? {
-                    counter.leased(&pass, leased);
+                if let Some(leased) = self.store.lease(&request).await? {
+                    counter.leased(&condition, leased);
                     let count = rules.count(leased.after, leased.through);
                     let room = rules.count(leased.through, leased.ceiling.min(limit));
-                    let low =
-                        ceiling::low_water(ceiling::reserve(want.reserve, rules.span(period)));
+                    let low = ceiling::low_water(reserve(counter, want.reserve));
+                    let is_compared = counter.compared() == Some((condition.run, leased.ceiling));
                     return Ok(Some(Lease {
                         segment: Segment::new(leased.after + stride, count, stride),
-                        date: pass.known.open_from(),
-                        headroom: pass.lineage.is_some().then_some(room),
-                        is_low: room < low && leased.ceiling < limit,
+                        date: cached.open_from(),
+                        headroom: cached.is_in_redis.then_some(room),
+                        is_low: (room < low && leased.ceiling < limit) || (self.ledger.is_some() && !is_compared),
                     }));
                 }
             }
-            let raised = most + reserve(counter, want.reserve);
-            let room = Room { needed: least, wanted: least, raised };
-            let goal = Goal { room, date: want.date, patient: true, ..Goal::default() };
-            if !Box::pin(self.prepare(counter, goal)).await? {
+            let reserve = reserve(counter, want.reserve);
+            let room = Room { needed: least, wanted: least, step: most, reserve };
+            let goal = Goal { room, date: want.date, may_wait: true, ..Goal::default() };
+            if !Box::pin(self.settle_counter(counter, goal)).await? {
                 return Ok(None);
             }
         }
     }
 
-    /// Raises the counter's ceiling ahead of need, finding a floor first if it has to.
+    /// Raises the counter's ceiling ahead of need, finding a floor first if it has to. With a wish
+    /// of 0 it takes no room.
     pub async fn top_up(&self, counter: &Counter, wish: u64) -> Result<()> {
-        let raised = reserve(counter, wish);
-        let room = Room { needed: 0, wanted: ceiling::low_water(raised), raised };
-        self.prepare(counter, Goal { room, patient: true, ..Goal::default() }).await.map(drop)
+        let reserve = reserve(counter, wish);
+        let room = Room { wanted: ceiling::low_water(reserve), reserve, ..Room::default() };
+        // A lease may have gone ahead without the ledger. This call has time to wait for it.
+        let is_uncompared = counter.last_lease().is_some_and(|own| counter.compared() != own.run.zip(Some(own.ceiling)));
+        let goal = Goal { room, may_wait: true, must_read_ledger: is_uncompared, ..Goal::default() };
+        self.settle_counter(counter, goal).await.map(drop)
     }
 
-    /// Compares the counter with what this client has seen, and reports that if a floor is needed.
-    /// Call it whenever the mark of [`Broker::pulse`] changes. It never waits or calls a hook.
+    /// Compares the counter with what this client has leased, and reports that if a floor is
+    /// needed. Call it whenever the mark of [`Broker::pulse`] changes. It never calls a hook.
     pub async fn check(&self, counter: &Counter) -> Result<()> {
-        self.prepare(counter, Goal { thorough: true, ..Goal::default() }).await.map(drop)
+        self.settle_counter(counter, Goal { must_read_ledger: true, ..Goal::default() }).await.map(drop)
     }
 
     /// Gives back the unused end of the last segment, if no one has leased since. The caller must
     /// have made sure that none of it can still be handed out, whatever the outcome.
     pub async fn give_back(&self, counter: &Counter, tail: &Segment) -> Result<bool> {
-        let (Some(seen), Some(pass)) = (counter.forget(), counter.pass()) else { return Ok(false) };
-        if tail.size() == 0 || tail.end() != seen.last {
+        let Some((own, condition)) = counter.forget().zip(counter.condition()) else { return Ok(false) };
+        if tail.size() == 0 || tail.end() != own.end {
             return Ok(false);
         }
-        let snapshot = self.store().read(counter.id()).await?;
-        let Some(record) = snapshot.record.clone() else { return Ok(false) };
-        let view = View::new(counter.id(), &snapshot, record)?;
-        let unchanged =
-            view.lineage() == pass.lineage && view.record.revision == pass.known.record.revision;
-        let guard =
-            view.cell.guard.clone().filter(|guard| unchanged && Some(guard.token) == seen.token);
+        let Some(view) = View::of(counter.id(), &self.store.read(counter.id()).await?)? else {
+            return Ok(false);
+        };
+        let to = tail.start() - tail.stride();
+        let is_allowed = view.condition() == condition.lineage
+            && view.record.revision == condition.cached.record.revision
+            && to >= view.least_value();
+        let guard = view.cell.guard.clone().filter(|guard| is_allowed && Some(guard.run) == own.run);
         let Some(guard) = guard else { return Ok(false) };
         // The write renews the guard's revision, so a second copy of it does nothing.
-        let value = Value::Move { from: seen.last, to: tail.start() - tail.stride() };
-        self.store.put_counter(&view, &Put::new(guard, value)).await
+        self.write_at(Place::Store, &view.counter_write(guard, Value::Move { from: own.end, to })).await
     }
 }
 

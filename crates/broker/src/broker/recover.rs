@@ -1,171 +1,324 @@
-//! Floors that a person gives, and the error that asks for one.
+//! Floors that a person gives.
+//!
+//! They are stored first, so that nothing is leased beneath them from then on. Then running
+//! clients get time to drop what lies beneath, and to report. Only then does leasing resume.
 
-use std::time::Duration;
+use std::{fmt, io::BufRead};
 
-use super::{Broker, DEFAULT_PREFIX, catalog::Warrant, prepare::Goal};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::Serialize;
+
+use super::{AT_ONCE, Broker, catalog::CreateMode, errors::check_not_moved, settle::pause_for};
 use crate::{
-    CachedRecord, Cause, Counter, Definition, Floor, Period, Rules,
-    decide::{View, record::REPORT_WINDOW},
+    Advice, CachedRecord, Cause, Counter, Definition, Floor, Period, Rules,
+    counter::is_ahead,
+    decide::{
+        View,
+        floors::{self, Floors},
+        record::{self, REPORT_WINDOW},
+        step::{Depth, Goal},
+        succession,
+    },
     error::{Error, Result, invalid},
-    floor::Vouched,
-    name::{self, shell_word},
-    record::StoredFloor,
+    in_use::InUse,
+    name,
+    record::{Record, State},
     store::CounterId,
 };
 
 /// The most periods that one floor is applied to; a minute of doubt has 61 periods of a second.
 const MOST_PERIODS: usize = 128;
 
+/// How many names a header keeps as lost. With more, no missing name counts as new.
+const MOST_LOST: usize = 200;
+
+/// What the user knows to be in use of one sequence.
+///
+/// Only the name of the definition matters, unless the record is lost and no running client has
+/// it. Then it must be given in full; for a sequence without options, say `.start(1)`.
+#[must_use]
+pub struct Recovery {
+    definition: Definition,
+    evidence: Evidence,
+    partition: Option<String>,
+    is_for_all: bool,
+    is_dry_run: bool,
+}
+
+enum Evidence {
+    Highest(Floor),
+    All(Box<dyn BufRead + Send>),
+}
+
+impl Recovery {
+    /// From the highest ID or number in use.
+    pub fn above(definition: Definition, floor: impl Into<Floor>) -> Recovery {
+        let evidence = Evidence::Highest(floor.into());
+        Recovery { definition, evidence, partition: None, is_for_all: false, is_dry_run: false }
+    }
+
+    /// From every ID or number in use, one a line and in any order. Where the format does not
+    /// print the partition, that and a tab come first.
+    pub fn in_use(definition: Definition, lines: impl BufRead + Send + 'static) -> Recovery {
+        Recovery { evidence: Evidence::All(Box::new(lines)), ..Recovery::above(definition, 0) }
+    }
+
+    /// Says that the highest ID or number is that of one partition.
+    pub fn partition(self, partition: impl Into<String>) -> Recovery {
+        Recovery { partition: Some(partition.into()), ..self }
+    }
+
+    /// Says that no partition has used a higher serial. Each of them skips to it.
+    pub fn all_partitions(self) -> Recovery {
+        Recovery { is_for_all: true, ..self }
+    }
+
+    /// Only says what would happen.
+    pub fn dry_run(self) -> Recovery {
+        Recovery { is_dry_run: true, ..self }
+    }
+
+    /// The definition that was given.
+    pub fn definition(&self) -> &Definition {
+        &self.definition
+    }
+}
+
+impl fmt::Debug for Recovery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Recovery").field("sequence", &self.definition.name).finish_non_exhaustive()
+    }
+}
+
+/// What a recovery did, or would do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Recovered {
+    /// Whether no record was left, so that the sequence was made anew from the definition.
+    pub is_remade: bool,
+    /// Each floor.
+    pub floors: Vec<CounterFloor>,
+    /// The one partition that was vouched for, unless all were.
+    pub only_partition: Option<String>,
+    /// Whether a floor lay above a counter that seemed sound. Unless that was meant as a jump,
+    /// the store has gone back, with all its sequences.
+    pub was_behind: bool,
+    /// Whether every other counter of the store was stopped for that reason.
+    pub stopped_store: bool,
+}
+
+/// The floor of one counter, or of one period of all partitions.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct CounterFloor {
+    /// The partition, if it is for one.
+    pub partition: Option<String>,
+    /// The period, if the serial restarts.
+    #[serde(serialize_with = "crate::exact::optional")]
+    pub period: Option<Period>,
+    /// The highest ID or serial in use.
+    #[serde(serialize_with = "crate::exact::serialize")]
+    pub above: i64,
+    /// The highest that the store knew of before.
+    #[serde(serialize_with = "crate::exact::optional")]
+    pub counter: Option<i64>,
+}
+
 impl Broker {
-    /// Resumes a sequence above `floor`, and above all that running clients report within a few
-    /// seconds. If neither the store nor any of them has its record, `definition` is used.
-    /// Returns whether it was.
-    pub async fn recover(
-        &self,
-        definition: &Definition,
-        partition: Option<&str>,
-        floor: &Floor,
-    ) -> Result<bool> {
+    /// Resumes a sequence above its floors, and above all that running clients report within a
+    /// few seconds. Once it returns, no client that can reach the store hands out an ID at or
+    /// below a floor.
+    pub async fn recover(&self, recovery: Recovery) -> Result<Recovered> {
+        let Recovery { definition, evidence, partition, is_for_all, is_dry_run } = recovery;
+        let (name, partition) = (&definition.name, partition.as_deref());
+        let is_list = matches!(evidence, Evidence::All(_));
+        if (is_list && (is_for_all || partition.is_some())) || (is_for_all && partition.is_some()) {
+            invalid!("a floor is for one partition, or for all, or comes from a list; choose one");
+        }
+        let (stored, is_remade) = self.find_to_recover(&definition, is_dry_run).await?;
+        let front = self.peek(&stored.id).await?;
+        let open_from = front.map_or(stored.record.open_from, |front| front.record.open_from);
+        let reopened = |view: &View| floors::reopened(view, open_from.max(view.record.open_from));
+        if reopened(&stored).is_some() && floors::has_lost_later_periods(&stored) && !is_list {
+            let advice = self.advise(Advice::GiveAllNumbers(name));
+            invalid!("sequence \"{name}\" has printed dates that are yet to come, and their counters are gone; {advice}");
+        }
+        let view = reopened(&stored).unwrap_or(stored);
+        self.check_own_clock(&view)?;
+
+        let floors = match evidence {
+            Evidence::Highest(floor) => Floors::above(&view, &floor, partition, is_for_all)?,
+            Evidence::All(lines) => Floors::in_use(&view, read_in_use(&view, lines).await?),
+        };
+        let is_sound = !is_remade && record::open_doubt(&view).is_none();
+        let is_partitioned = view.record.definition.partitioned;
+        if is_sound && is_partitioned && floors.only.is_none() && !is_list && !is_for_all {
+            let advice = self.advise(Advice::NamePartitions(name));
+            invalid!("every partition of \"{name}\" would skip to this floor, for good; {advice}");
+        }
+        let listed = self.listed(&view, &floors).await?;
+        let was_behind = is_sound && listed.iter().any(|f| f.above > f.counter.unwrap_or(view.rules.origin()));
+        // `SELECT max(number)` after a restore gives one partition's number, and misses the rest.
+        let stopped_store = was_behind && floors.only.is_some() && partition.is_none();
+        let only_partition = floors.only.clone();
+        let recovered = Recovered { is_remade, floors: listed, only_partition, was_behind, stopped_store };
+        if is_dry_run {
+            return Ok(recovered);
+        }
+
+        if is_remade {
+            self.create(&Definition { above: None, ..definition.clone() }, CreateMode::Lost).await?;
+        }
+        if stopped_store {
+            self.stop_all(Cause::NewLineage, None).await?;
+        }
+        let stored = self.amend(name, |now| {
+            if !now.rules.is_like(&view.rules) {
+                return Err(Error::conflict(name, "has another definition now; try again"));
+            }
+            Ok(floors.stored_in(&reopened(now).unwrap_or_else(|| now.clone()), view.current_period()))
+        });
+        self.bind(&stored.await?, &floors).await?;
+        Ok(recovered)
+    }
+
+    /// The sequence with the doubt that it has or is about to get, and whether its record is lost.
+    async fn find_to_recover(&self, definition: &Definition, is_dry_run: bool) -> Result<(View, bool)> {
         let name = &definition.name;
         name::check_name(name)?;
-        let id = CounterId::of(name);
-        if let Some(view) = self.live(&id, None).await? {
-            target(&view.rules, view.current_period(), partition, floor)?;
-        }
-        self.authority().announce().await?;
-        let is_lost = self.view(&id, None).await?.is_none();
-        tokio::time::sleep(Duration::from_millis(REPORT_WINDOW as u64)).await;
-
-        let mut created = false;
-        if is_lost && self.view(&id, None).await?.is_none() {
-            let rules = Rules::new(definition)?;
-            target(&rules, rules.period(self.pulse().await?.now), partition, floor)?;
-            created = self.create(definition, Warrant::Lost).await?.is_none();
-        }
-        self.raise(name, partition, floor).await?;
-        Ok(created)
-    }
-
-    /// Moves a sequence above `floor`, if it is not already. Without a partition, a partitioned
-    /// sequence takes the floor for all of them.
-    pub async fn raise(&self, name: &str, partition: Option<&str>, floor: &Floor) -> Result<()> {
-        let view = self.find(name).await?;
-        let floor = target(&view.rules, view.current_period(), partition, floor)?;
-        if view.record.definition.partitioned && floor.partition.is_none() {
-            return self.raise_all(&view, &floor).await;
-        }
-        let source = self.original(&view.id).await?.unwrap_or_else(|| view.clone());
-        let doubted = source.record.doubt.as_ref().map(|doubt| doubt.through).unwrap_or_default();
-        let next = |period: &Period| {
-            Some(view.rules.period(view.rules.calendar().end(*period))).filter(|next| next > period)
+        let read = async || match is_dry_run {
+            true => self.peek_last_word(&CounterId::of(name)).await,
+            false => self.settle_record(name, Depth::LastWord).await,
         };
-        let periods = std::iter::successors(Some(view.current_period()), next)
-            .take_while(|&period| period <= doubted.max(view.current_period()))
-            .take(MOST_PERIODS);
-        for period in periods {
-            let id = CounterId {
-                partition: floor.partition.as_deref().map(Into::into),
-                period,
-                ..view.id.clone()
-            };
-            self.raise_counter(&view, id, &floor).await?;
+        let mut found = read().await?;
+        if found.is_none() && !is_dry_run {
+            Rules::new(definition)?;
+            // This keeps `ensure` from making it anew while running clients put the record back.
+            if !self.last_word().is_redis() {
+                self.change_sql_header(|header| header.note_lost(name, MOST_LOST)).await?;
+            }
+            self.announce().await?;
+            pause_for(REPORT_WINDOW).await;
+            found = read().await?;
         }
-        self.publish(&source).await
+        found.as_ref().map(check_not_moved).transpose()?;
+        match found {
+            Some(view) if view.record.state == State::Live => Ok((self.as_reviewed(view).await?, false)),
+            Some(_) => Err(Error::conflict(name, "was deleted; creating it again begins above its IDs")),
+            None if definition.is_spelled_out() => {
+                let record = Record::new(Rules::new(definition)?.definition().clone());
+                Ok((self.vacant(record).await?, true))
+            }
+            None => {
+                let meant = self.nearest(name).await.map(|other| format!(" Or did you mean \"{other}\"?"));
+                let (advice, meant) = (self.advise(Advice::GiveDefinition(name)), meant.unwrap_or_default());
+                invalid!("no record of \"{name}\" is left, so its definition is unknown; {advice}.{meant}")
+            }
+        }
     }
 
-    /// Partitions that are not in use heed the record's floor when they next are.
-    async fn raise_all(&self, view: &View, floor: &Vouched) -> Result<()> {
-        let name = &view.id.sequence;
-        self.amend(name, |view| {
-            let mut record = view.record.clone();
-            if let Some(above) = floor.serial {
-                record.raise_floor(
-                    StoredFloor { above, through: floor.period },
-                    view.current_period(),
-                );
-            }
-            if let Some(doubt) = &mut record.doubt {
-                doubt.vouched = true;
-            }
-            Ok(record)
-        })
-        .await?;
-        for (id, cell) in self.authority().store.scan(name, true).await?.cells {
-            if cell.value.is_none() {
-                self.raise_counter(view, id, floor).await?;
-            }
+    /// A floor speaks of the store's present period, which must not be one that is long over.
+    fn check_own_clock(&self, view: &View) -> Result<()> {
+        let (here, there) = (view.rules.period((self.own_time)()), view.current_period());
+        if here > there && is_ahead(&view.rules, here, view.now) {
+            invalid!("the store's clock says {there}, and this machine's {here}; put the wrong one right first");
         }
         Ok(())
     }
 
-    async fn raise_counter(&self, view: &View, id: CounterId, floor: &Vouched) -> Result<()> {
-        let counter = Counter::new(&CachedRecord::of(view), id.partition, id.period);
-        let floor = Some(floor.serial_in(id.period));
-        self.prepare(&counter, Goal { floor, patient: true, thorough: true, ..Goal::default() })
-            .await
-            .map(drop)
+    /// Each floor, beside what the store knows of its counters.
+    async fn listed(&self, view: &View, floors: &Floors) -> Result<Vec<CounterFloor>> {
+        let mut known = std::collections::BTreeMap::new();
+        for (id, cell) in self.scan(view).await?.cells {
+            let value = succession::last_leased(&view.record, &cell).max(view.record.floor_in(id.period));
+            for partition in [id.partition.as_deref().map(str::to_owned), None] {
+                let highest = known.entry((partition, id.period)).or_insert(value);
+                *highest = value.max(*highest);
+            }
+        }
+        let shared = floors.shared.map(|above| ((None, view.current_period()), above));
+        let all = shared.into_iter().chain(floors.single.clone());
+        let listed = all.map(|(counter, above)| CounterFloor {
+            above,
+            counter: known.get(&counter).copied().flatten().or(view.record.floor_in(counter.1)),
+            period: Some(counter.1).filter(|&period| period != Period::NONE),
+            partition: counter.0,
+        });
+        Ok(listed.collect())
     }
 
-    /// The error for a counter that has stopped. `hook_failure` says what was wrong with a hook's answer.
-    pub(super) fn needs_floor(
+    /// Stores the floors of single counters, waits for running clients, and resumes.
+    async fn bind(&self, view: &View, floors: &Floors) -> Result<()> {
+        let name = &*view.id.sequence;
+        let counter = |partition: &Option<String>, period| CounterId {
+            partition: partition.as_deref().map(Into::into),
+            period,
+            ..view.id.clone()
+        };
+        let single = floors.single.iter().map(|((of, period), &above)| (counter(of, *period), Some(above)));
+        self.give_floors(view, single.collect(), false).await?;
+        self.make_durable(view).await?;
+        self.announce().await?;
+        pause_for(REPORT_WINDOW).await;
+
+        // A client that has caught the store going back meanwhile changes nothing about the floor.
+        // After any other fault, more IDs may be in use than it says.
+        let now = self.amend(name, |now| {
+            let cause = now.record.doubt.as_ref().map_or(Cause::NewLineage, |doubt| doubt.cause);
+            let is_same = now.record.floor_epoch == view.record.floor_epoch;
+            if !is_same && cause != Cause::Rollback {
+                return Err(self.needs_floor(now, cause, None, None));
+            }
+            let record = floors.stored_in(now, view.current_period());
+            let answer = if floors.only.is_some() { record::answered } else { record::vouched };
+            Ok(answer(now, record, (self.own_time)()))
+        });
+        let now = now.await?;
+
+        let mut rest = Vec::new();
+        if floors.only.is_some() || !now.record.definition.partitioned {
+            let through = now.record.doubt.as_ref().filter(|doubt| !doubt.vouched).map(|doubt| doubt.through);
+            let periods = now.rules.periods(now.current_period(), through.unwrap_or_default());
+            let floor = |period| floors.single.get(&(floors.only.clone(), period)).copied();
+            rest.extend(periods.take(MOST_PERIODS).map(|period| (counter(&floors.only, period), floor(period))));
+        }
+        if floors.only.is_none() {
+            // Any other counter resumes by itself when it is next used.
+            let is_direct_and_strict = self.ledger.is_none() && now.record.definition.strict;
+            let cells = self.scan(&now).await?.cells.into_iter().filter(|(_, cell)| {
+                let guard = cell.guard.as_ref().filter(|guard| guard.floor_epoch == now.record.floor_epoch);
+                guard.is_some_and(|guard| cell.value.is_none() || (is_direct_and_strict && guard.grant.is_some()))
+            });
+            rest.extend(cells.map(|(id, _)| (id, None)));
+        }
+        self.give_floors(&now, rest, true).await?;
+        self.make_durable(&now).await?;
+        self.announce().await
+    }
+
+    /// Unless `must_resume`, a counter may go on waiting for reports once its floor is stored.
+    async fn give_floors(
         &self,
         view: &View,
-        cause: Cause,
-        last_known: Option<i64>,
-        hook_failure: Option<String>,
-    ) -> Error {
-        let definition = view.rules.definition();
-        let mut program = format!("idlease --store {}", shell_word(self.store().url()));
-        if let Some(ledger) = self.ledger() {
-            program += &format!(" --ledger {}", shell_word(ledger.url()));
-        }
-        if self.prefix != DEFAULT_PREFIX {
-            program += &format!(" --prefix {}", self.prefix);
-        }
-        let (name, highest) =
-            (&definition.name, if definition.format.is_some() { "NUMBER" } else { "ID" });
-        let mut recover = format!("{program} recover {name} --above {highest}");
-        if let Some(partition) = &view.id.partition {
-            recover += &format!(" --partition={}", shell_word(partition));
-        }
-
-        let mut remedy = match last_known {
-            Some(value) => format!("The last value known is {value}. Find"),
-            None if cause == Cause::Unproven && view.record.revision == 0 => {
-                recover += &definition.options();
-                format!(
-                    "If it is new, run `{program} create {name}{}`. If not, find",
-                    definition.options()
-                )
+        floors: Vec<(CounterId, Option<i64>)>,
+        must_resume: bool,
+    ) -> Result<()> {
+        let cached = CachedRecord::of(view);
+        let give = async |(id, floor): (CounterId, Option<i64>)| {
+            let floor = Some((view.record.floor_epoch, floor));
+            let goal = Goal { floor, keeps_floor: true, must_read_ledger: true, may_wait: must_resume, ..Goal::default() };
+            match self.settle_counter(&Counter::new(&cached, id.partition, id.period), goal).await {
+                Err(Error::NeedsFloor { .. }) if !must_resume => Ok(()),
+                outcome => outcome.map(drop),
             }
-            None => "No value is known. Find".to_owned(),
         };
-        remedy += &format!(" the highest {highest} in use, and run `{recover}`. ");
-        remedy += &match (hook_failure, view.server.is_some()) {
-            (Some(failure), _) => format!("The floor hook's answer was of no use: {failure}"),
-            (None, true) => "To recover automatically next time, add a floor hook or a ledger \
-                (--ledger URL). Recover first: a ledger that is added now knows none of these IDs"
-                .into(),
-            (None, false) => "To recover automatically, add a floor hook".into(),
-        };
-        Error::NeedsFloor { counter: view.id.to_string(), cause, last_known, remedy }
+        stream::iter(floors).map(give).buffer_unordered(AT_ONCE).try_collect().await
     }
 }
 
-/// Reads a floor, and settles which partition it is for.
-fn target(
-    rules: &Rules,
-    current: Period,
-    partition: Option<&str>,
-    floor: &Floor,
-) -> Result<Vouched> {
-    let floor = floor.resolve(rules, current)?;
-    let Some(partition) = partition else { return Ok(floor) };
-    rules.check_partition(Some(partition))?;
-    match floor.partition.as_deref() {
-        Some(printed) if printed != partition => {
-            invalid!("the floor belongs to the partition {printed:?}, not to {partition:?}")
-        }
-        _ => Ok(Vouched { partition: Some(partition.to_owned()), ..floor }),
-    }
+async fn read_in_use(view: &View, lines: Box<dyn BufRead + Send>) -> Result<crate::in_use::Highest> {
+    let earlier = view.record.past.iter().map(|past| Rules::new(&past.definition));
+    let reader = InUse { rules: view.rules.clone(), earlier: earlier.collect::<Result<_>>()?, from: view.current_period() };
+    let read = tokio::task::spawn_blocking(move || reader.read(lines)).await;
+    read.map_err(|failure| Error::Invalid(format!("cannot read the list: {failure}")))?
 }

@@ -1,21 +1,18 @@
-//! Listing sequences, and showing how full one is.
+//! Showing how full a sequence is, and whether it has stopped. Nothing here writes.
 
-use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::Broker;
 use crate::{
     Cause, Definition, Period, Result,
+ counter::is_ahead,
     decide::{
         View,
         counter::{self, Verdict},
-        grant,
+        grant, record,
     },
     store::{Cell, CounterId},
 };
-
-/// How many sequences are read at once for a list.
-const READERS: usize = 64;
 
 /// The state of a sequence's current counter.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -51,24 +48,14 @@ pub struct Status {
 }
 
 impl Broker {
-    /// The definitions of all sequences, by name.
-    pub async fn list(&self) -> Result<Vec<Definition>> {
-        let definitions = stream::iter(self.names().await?).map(|name| async move {
-            let view = self.live(&CounterId::of(&name), None).await?;
-            Ok(view.map(|view| view.record.definition))
-        });
-        let definitions: Result<Vec<_>> = definitions.buffered(READERS).try_collect().await;
-        Ok(definitions?.into_iter().flatten().collect())
-    }
-
     /// The state of a sequence, or of one of its partitions.
     pub async fn show(&self, name: &str, partition: Option<&str>) -> Result<Status> {
         let view = self.find(name).await?;
         let period = view.current_period();
-        let mut id = CounterId { partition: partition.map(Into::into), period, ..view.id };
+        let mut id = CounterId { partition: partition.map(Into::into), period, ..view.id.clone() };
         let mut partitions = None;
         if partition.is_none() && view.record.definition.partitioned {
-            let mut cells = self.authority().store.scan(name, true).await?.cells;
+            let mut cells = self.scan(&self.peek_last_word(&id).await.ok().flatten().unwrap_or(view)).await?.cells;
             cells.retain(|(id, _)| id.period == period);
             partitions = Some(cells.len());
             id = cells.into_iter().max_by_key(|(_, cell)| cell.value).map_or(id, |(id, _)| id);
@@ -76,17 +63,18 @@ impl Broker {
             view.rules.check_partition(partition)?;
         }
 
-        let mut view = self.live(&id, None).await?.ok_or_else(|| self.not_found(name, None))?;
+        let mut view = self.in_service(name, self.peek(&id).await?)?;
         let has_ledger = view.record.ledger.is_some();
-        let mut needs_floor = None;
-        let has_grant = view.cell.guard.as_ref().is_some_and(|guard| guard.ceiling > guard.base);
-        if !(has_ledger && has_grant && grant::judge(&view, None, None).is_none()) {
-            view = if has_ledger { self.original(&id).await?.unwrap_or(view) } else { view };
-            needs_floor = stoppage(&view);
+        let mut needs_floor = is_ahead(&view.rules, view.record.open_from, view.now).then_some(Cause::ClockAhead);
+        let is_mirror = has_ledger && view.is_redis();
+        if !(is_mirror && grant::is_intact(&view) && grant::judge(&view, None).is_ok_and(|(_, guard)| guard.has_grant())) {
+            view = if is_mirror { self.peek_last_word(&id).await?.unwrap_or(view) } else { view };
+            view = self.as_reviewed(view).await?;
+            needs_floor = needs_floor.or(stoppage(&view));
         }
 
         let Cell { value, guard } = &view.cell;
-        let value = value.unwrap_or(i64::MIN).max(view.origin());
+        let value = value.unwrap_or(i64::MIN).max(view.least_value());
         let max = view.rules.limit(period);
         Ok(Status {
             has_ledger,
@@ -94,7 +82,7 @@ impl Broker {
             partitions,
             period: Some(period).filter(|&period| period != Period::NONE),
             counter: Some(value).filter(|&value| value > view.rules.origin()),
-            ceiling: guard.as_ref().map(|guard| guard.ceiling).filter(|_| view.server.is_some()),
+            ceiling: guard.as_ref().map(|guard| guard.ceiling).filter(|_| view.is_redis()),
             max,
             left: view.rules.count(value, max),
             used: view.rules.share_used(period, value),
@@ -102,11 +90,25 @@ impl Broker {
             definition: view.record.definition,
         })
     }
+
+    /// The view with the doubt or the new epoch that the next lease would give its record.
+    pub(super) async fn as_reviewed(&self, view: View) -> Result<View> {
+        let header = match view.timeline.is_some() && view.record.lineage.is_none() {
+            true => self.sql_header().await?,
+            false => None,
+        };
+        let record = match record::review(&view, header.as_ref()) {
+            None => return Ok(view),
+            Some(Ok(record)) => record,
+            Some(Err(cause)) => record::doubted(&view, cause),
+        };
+        Ok(View { record, ..view })
+    }
 }
 
 fn stoppage(view: &View) -> Option<Cause> {
-    match counter::judge(view, None, None) {
-        Verdict::Doubt(cause) | Verdict::Stopped { cause, .. } => Some(cause),
-        Verdict::Sound | Verdict::Put(_) => None,
+    match counter::judge(view, None, None, None) {
+        Verdict::Doubt(cause) | Verdict::Stopped { cause, has_floor: false, .. } => Some(cause),
+        Verdict::Sound(..) | Verdict::Put(_) | Verdict::Stopped { .. } => None,
     }
 }

@@ -1,110 +1,120 @@
 //! Whether a counter can be leased from, in the store that has the last word on it: a SQL store,
-//! a ledger, or a Redis without one.
+//! a ledger, or a lone Redis.
 //!
 //! A counter only ever resumes above everything known of it: its stored value and ceiling, what
 //! clients have reported, and, unless those are known to be complete, a floor.
 
-use super::{Seen, View, ceiling};
+use super::{LastLease, View, ceiling};
 use crate::{
     Cause, Millis,
-    record::fresh_token,
     store::{Cell, Guard, Value},
+    token::RunId,
 };
 
 /// The answer to a request for a floor: the highest value in use, if any is.
 pub(crate) type Answer = Option<i64>;
 
 #[derive(Debug)]
-pub(crate) enum Verdict {
-    Sound,
-    /// Write this, and look again.
+pub(crate) enum Verdict<'a> {
+    /// It may be leased from. This is its value and its guard.
+    Sound(i64, &'a Guard),
     Put(Put),
     /// Stop the whole sequence, for every client.
     Doubt(Cause),
-    /// A floor is needed, once running clients have had `wait` more milliseconds to report.
-    Stopped {
-        cause: Cause,
-        last_known: Option<i64>,
-        wait: Millis,
-    },
+    /// It needs a floor, and running clients have `wait` more milliseconds to report.
+    Stopped { cause: Cause, last_known: Option<i64>, wait: Millis, has_floor: bool },
 }
 
+/// What to write in place of a counter.
 #[derive(Debug)]
 pub(crate) struct Put {
     pub guard: Guard,
     pub value: Value,
     /// If this resumes a counter after a fault: which, and how many IDs are skipped.
     pub recovery: Option<(Cause, u64)>,
+    /// Whether it resumes on the strength of a floor.
+    pub is_by_floor: bool,
 }
 
 impl Put {
     pub fn new(guard: Guard, value: Value) -> Put {
-        Put { guard, value, recovery: None }
+        Put { guard, value, recovery: None, is_by_floor: false }
     }
 }
 
-pub(crate) fn judge(view: &View, seen: Option<Seen>, answer: Option<Answer>) -> Verdict {
+/// `kept` is a floor to store in the guard, whether or not the counter can resume yet.
+pub(crate) fn judge(
+    view: &View,
+    witness: Option<LastLease>,
+    answer: Option<Answer>,
+    kept: Option<i64>,
+) -> Verdict<'_> {
     let (record, Cell { value, guard }) = (&view.record, &view.cell);
-    let current = guard.as_ref().filter(|guard| guard.era == record.era);
+    let current = guard.as_ref().filter(|guard| guard.floor_epoch == record.floor_epoch);
     let align = |value| view.rules.align(value);
-    let (last, reported) = (seen.map(|s| align(s.last)), seen.map(|s| align(s.ceiling)));
-    let least = view.origin().max(answer.flatten().map_or(i64::MIN, align));
+    let (last, reported) = (witness.map(|w| align(w.end)), witness.map(|w| align(w.ceiling)));
+    let least = view.least_value().max(answer.flatten().map_or(i64::MIN, align));
 
-    if seen.is_some_and(|seen| seen.era == record.era && (seen.era_ended || current.is_none())) {
-        let cause = if guard.is_none() && view.server.is_some() {
-            Cause::KeysLost
-        } else {
-            Cause::Rollback
-        };
-        return Verdict::Doubt(cause);
+    // The witness has leased in this epoch, yet the counter shows no sign of that.
+    let of_this_epoch = witness.filter(|witness| witness.floor_epoch == record.floor_epoch);
+    if of_this_epoch.is_some_and(|witness| witness.epoch_has_ended || current.is_none()) {
+        let is_missing = guard.is_none() && view.is_redis();
+        return Verdict::Doubt(if is_missing { Cause::KeysLost } else { Cause::Rollback });
     }
-    match (current, *value) {
-        // Redis restarted from its own file, where every ceiling that was in use is safe.
-        (Some(guard), Some(value)) if guard.life != record.life => {
-            let bound = value.max(guard.promised);
-            if reported > Some(bound) {
-                return Verdict::Doubt(Cause::Rollback);
+    let is_new = guard.is_none() && value.is_none();
+    let doubt = record.doubt.as_ref().filter(|doubt| !is_new || view.id.period <= doubt.through);
+    if kept > guard.as_ref().and_then(|guard| guard.floor) && (guard.is_some() || doubt.is_some()) {
+        let guard = Guard { floor: kept, ..guard.clone().unwrap_or_else(|| blank_guard(view)) };
+        return Verdict::Put(Put::new(guard, Value::Keep));
+    }
+
+    match (current, *value, doubt) {
+        // Redis restarted from its own file, which holds every ceiling that was in use.
+        (Some(guard), Some(value), _) if guard.primary_epoch != record.primary_epoch => {
+            let bound = value.max(guard.high_water);
+            match reported > Some(bound) {
+                true => Verdict::Doubt(Cause::Rollback),
+                false => Verdict::Put(new_run(view, bound.max(least), Some(Cause::NewLineage))),
             }
-            resume(view, bound.max(least), Some(Cause::NewLineage))
         }
-        (Some(guard), Some(value)) => {
-            let other_run = seen.and_then(|seen| seen.token).is_some_and(|run| run != guard.token);
-            if last > Some(if other_run { guard.base } else { value }) {
+        (Some(guard), Some(value), _) => {
+            let is_later_run = witness.and_then(|w| w.run).is_some_and(|run| run != guard.run);
+            if last > Some(if is_later_run { guard.base } else { value }) {
                 Verdict::Doubt(Cause::Rollback)
             } else if value < least {
                 Verdict::Put(Put::new(guard.clone(), Value::AtLeast(least)))
             } else {
-                Verdict::Sound
+                Verdict::Sound(value, guard)
             }
         }
-        // The guard outlived its counter, so no client can know of a higher ceiling.
-        (Some(_), None) => above_floor(view, Cause::KeysLost, reported, answer, 0),
-        (None, _) => {
-            let is_new = guard.is_none() && value.is_none();
-            let doubt = record.doubt.as_ref();
-            match doubt.filter(|doubt| !is_new || view.id.period <= doubt.through) {
-                None if !is_new => Verdict::Doubt(Cause::KeysLost),
-                None if last > Some(least) => Verdict::Doubt(Cause::Rollback),
-                None => resume(view, least, None),
-                // A value that is high enough will not do: it can be lost without anyone being told.
-                Some(_) if reported > guard.as_ref().map(|guard| guard.promised) => {
-                    let promised = reported.unwrap_or_default();
-                    let report = Guard { promised, ..guard.clone().unwrap_or_default() };
-                    Verdict::Put(Put::new(report, Value::Keep))
-                }
-                Some(doubt) => {
-                    let wait = doubt.reports_due.map_or(1, |due| due - view.now);
-                    let answer = answer.or(doubt.vouched.then_some(None));
-                    above_floor(view, doubt.cause, reported, answer, wait)
-                }
-            }
+        // Only the value is lost. The guard knows the highest ceiling, so no report is needed.
+        (Some(_), None, _) => above_floor(view, Cause::KeysLost, reported, answer, 0),
+        (None, _, None) if !is_new => Verdict::Doubt(Cause::KeysLost),
+        (None, _, None) if last > Some(least) => Verdict::Doubt(Cause::Rollback),
+        (None, _, None) => Verdict::Put(new_run(view, least, None)),
+        // A report goes into the guard even if the counter's value is above it. That value is a
+        // key of its own, which Redis can lose without any client being asked to report again.
+        (None, _, Some(_)) if reported > guard.as_ref().map(|guard| guard.high_water) => {
+            let guard = guard.clone().unwrap_or_else(|| blank_guard(view));
+            let high_water = reported.unwrap_or_default();
+            Verdict::Put(Put::new(Guard { high_water, ..guard }, Value::Keep))
+        }
+        (None, _, Some(doubt)) => {
+            let wait = doubt.reports_due.map_or(1, |due| due - view.now);
+            let answer = answer.or(doubt.vouched.then_some(None));
+            above_floor(view, doubt.cause, reported, answer, wait)
         }
     }
 }
 
-/// The highest value that a stored counter can have reached.
-pub(crate) fn known(cell: &Cell) -> Option<i64> {
-    cell.value.max(cell.guard.as_ref().map(|guard| guard.promised))
+/// A guard of no run and no epoch, to hold a report or a floor until the counter resumes.
+pub(crate) fn blank_guard(view: &View) -> Guard {
+    Guard { high_water: view.rules.origin(), ..Guard::default() }
+}
+
+/// The highest value that a stored counter is known to have reached, or may have.
+pub(crate) fn highest_known(cell: &Cell) -> Option<i64> {
+    cell.value.max(cell.guard.as_ref().and_then(|guard| guard.floor.max(Some(guard.high_water))))
 }
 
 fn above_floor(
@@ -113,29 +123,32 @@ fn above_floor(
     reported: Option<i64>,
     answer: Option<Answer>,
     wait: Millis,
-) -> Verdict {
-    let last_known = known(&view.cell).max(reported);
+) -> Verdict<'_> {
+    let last_known = highest_known(&view.cell).max(reported);
     let Some(floor) = answer.filter(|_| wait <= 0) else {
-        return Verdict::Stopped { cause, last_known, wait };
+        let last_known = last_known.filter(|&value| value > view.rules.origin());
+        return Verdict::Stopped { cause, last_known, wait, has_floor: answer.is_some() };
     };
-    let highest = view.rules.align(floor.max(last_known).unwrap_or(i64::MIN)).max(view.origin());
+    let highest = view.rules.align(floor.max(last_known).unwrap_or(i64::MIN));
+    let highest = highest.max(view.least_value());
     let was_used = highest > view.rules.origin() && cause != Cause::Adopted;
-    let margin = if was_used { ceiling::margin(view) } else { 0 };
-    resume(view, view.advance(highest, margin).max(highest), was_used.then_some(cause))
+    let margin = if was_used { ceiling::margin(view, highest) } else { 0 };
+    let put = new_run(view, view.advance(highest, margin).max(highest), was_used.then_some(cause));
+    Verdict::Put(Put { is_by_floor: true, ..put })
 }
 
-/// Begins a new run of the counter at `value`. Redis gets its ceiling in a later step.
-fn resume(view: &View, value: i64, after: Option<Cause>) -> Verdict {
+/// Begins a run of the counter at `value`. Redis gets its ceiling in a later step.
+pub(crate) fn new_run(view: &View, value: i64, after: Option<Cause>) -> Put {
     let guard = Guard {
-        token: fresh_token(),
-        ceiling: if view.server.is_some() { value } else { i64::MAX },
-        era: view.record.era,
-        life: view.record.life,
+        run: RunId::fresh(),
+        ceiling: if view.is_redis() { value } else { i64::MAX },
+        floor_epoch: view.record.floor_epoch,
+        primary_epoch: view.record.primary_epoch,
         base: value,
-        promised: if view.server.is_some() { value } else { view.rules.origin() },
+        high_water: if view.is_redis() { value } else { view.rules.origin() },
+        floor: view.cell.guard.as_ref().and_then(|guard| guard.floor),
         ..Guard::default()
     };
     let skipped = view.cell.value.map_or(0, |old| view.rules.count(old, value));
-    let recovery = after.map(|cause| (cause, skipped));
-    Verdict::Put(Put { guard, value: Value::Set(value), recovery })
+    Put { recovery: after.map(|cause| (cause, skipped)), ..Put::new(guard, Value::Set(value)) }
 }

@@ -1,33 +1,33 @@
-//! Redis in front of a ledger: it sub-leases grants, and is never believed after a fault.
+//! Redis in front of a ledger: it leases out grants, and is never believed after a fault.
 //!
-//! The ledger gives each grant to one token, and a token names one unbroken run of one counter in
-//! one life of one primary. After any doubt the counter gets a fresh token, so the rest of its
-//! grant is never used, and two primaries cannot overlap.
+//! The ledger gives each grant to one run of one counter on one primary. After any fault the
+//! counter begins a new run, so the rest of its grant is never used, and two primaries cannot
+//! overlap. Only the client that took a grant puts it in force.
 
 use super::{
-    Seen, View,
+    LastLease, View,
     ceiling::Room,
-    counter::{Answer, Put},
+    counter::{self, Put},
     record,
 };
 use crate::{
     Cause, Result,
-    record::{Disk, Grant, LedgerLink, Record, fresh_token},
-    store::{Guard, Token, Value},
+    guard::Grant,
+    record::{Disk, LedgerLink, Record},
+    store::{Cell, Guard, Value, Write},
+    token::{LedgerId, RunId},
 };
 
-/// The ledger's record as Redis should hold it. `view` has what Redis holds now, if `present`.
-pub(crate) fn mirror(view: &View, present: bool, source: &Record, identity: Token) -> Record {
-    let old = Some(&view.record).filter(|old| present && old.birth == source.birth);
-    let copy = Record {
-        ledger: Some(LedgerLink { identity, mirrors: Some(source.revision) }),
-        open_from: source.open_from.max(old.map(|old| old.open_from).unwrap_or_default()),
-        swept: old.map(|old| old.swept).unwrap_or_default(),
-        ..source.clone()
-    };
-    let mut copy = record::in_new_life(view, copy);
-    if let Some(old) = old.filter(|old| old.era == source.era && is_intact(view)) {
-        copy.life = old.life;
+/// The ledger's record as Redis should hold it. `view` has what Redis holds now, if `is_present`.
+pub(crate) fn mirror(view: &View, is_present: bool, source: &Record, identity: LedgerId) -> Record {
+    let link = LedgerLink { identity, mirrors: Some(source.revision) };
+    let mut copy = record::in_new_epoch(view, Record { ledger: Some(link), ..source.clone() });
+    let old = &view.record;
+    if is_present && (old.id, old.floor_epoch) == (source.id, source.floor_epoch) {
+        (copy.open_from, copy.swept) = (source.open_from.max(old.open_from), old.swept);
+        if is_intact(view) {
+            copy.primary_epoch = old.primary_epoch;
+        }
     }
     Record { disk: Disk::Ignored, ..copy }
 }
@@ -37,74 +37,91 @@ pub(crate) fn is_intact(view: &View) -> bool {
     record::is_unbroken(view) && view.registered
 }
 
-/// What to write before the counter in Redis can be believed, if anything.
-pub(crate) fn judge(view: &View, seen: Option<Seen>, answer: Option<Answer>) -> Option<Put> {
-    let (old, value) = (view.cell.guard.as_ref(), view.cell.value);
-    let live = old.filter(|guard| guard.life == view.record.life).zip(value);
-    let behind = |guard: &Guard, value| {
-        guard.ceiling > guard.base && seen.is_some_and(|seen| view.rules.align(seen.last) > value)
-    };
-    if let Some((guard, value)) = live.filter(|&(guard, value)| !behind(guard, value)) {
-        let least = view.origin().max(view.rules.align(answer.flatten().unwrap_or(i64::MIN)));
-        return (value < least).then(|| Put::new(guard.clone(), Value::AtLeast(least)));
-    }
+/// The value and the guard of a counter whose run began in the record's present primary epoch.
+pub(crate) fn running<'a>(record: &Record, cell: &'a Cell) -> Option<(i64, &'a Guard)> {
+    cell.value.zip(cell.guard.as_ref().filter(|guard| guard.primary_epoch == record.primary_epoch))
+}
 
-    // The old ceiling and era stay, as evidence against a ledger that has gone back.
-    let origin = view.origin();
-    let guard = Guard {
-        token: fresh_token(),
-        life: view.record.life,
-        ceiling: origin,
-        base: origin,
-        ..old.cloned().unwrap_or(Guard { promised: view.rules.origin(), ..Guard::default() })
-    };
-    let recovery = match old.zip(value) {
-        Some((old, value)) => {
-            let cause = if live.is_some() { Cause::Rollback } else { Cause::NewLineage };
-            Some((cause, view.rules.count(value, old.ceiling)))
+/// The value and the guard of a counter in Redis that can be believed, or what to write first.
+pub(crate) fn judge(view: &View, last_lease: Option<LastLease>) -> Result<(i64, &Guard), Box<Put>> {
+    let own_end = last_lease.map(|lease| view.rules.align(lease.end));
+    let put = match (running(&view.record, &view.cell), view.cell.value.and(view.cell.guard.as_ref())) {
+        (Some((value, guard)), _) if guard.has_grant() && own_end > Some(value) => {
+            new_run(view, Cause::Rollback, last_lease)
         }
-        None => (old.is_some() || seen.is_some()).then_some((Cause::KeysLost, 0)),
+        (Some((value, guard)), _) if value < view.least_value() => {
+            Put::new(guard.clone(), Value::AtLeast(view.least_value()))
+        }
+        (Some(sound), _) => return Ok(sound),
+        (None, Some(_)) => new_run(view, Cause::NewLineage, last_lease),
+        (None, None) => new_run(view, Cause::KeysLost, last_lease),
     };
-    Some(Put { guard, value: Value::Set(origin), recovery })
+    Err(Box::new(put))
+}
+
+/// Begins a run without a grant. The old high-water mark and floor epoch stay in the guard, so
+/// that a ledger which has gone back can still be caught.
+pub(crate) fn new_run(view: &View, cause: Cause, last_lease: Option<LastLease>) -> Put {
+    let (old, least) = (view.cell.guard.as_ref(), view.least_value());
+    let guard = Guard {
+        run: RunId::fresh(),
+        primary_epoch: view.record.primary_epoch,
+        ceiling: least,
+        base: least,
+        ..old.cloned().unwrap_or_else(|| counter::blank_guard(view))
+    };
+    // What is skipped is the rest of the old grant, as far as Redis or this client knows of it.
+    let used = view.cell.value.max(last_lease.map(|lease| lease.end));
+    let ceiling = old.map(|old| old.ceiling).max(last_lease.map(|lease| lease.ceiling));
+    let recovery = ceiling.map(|end| (cause, view.rules.count(used.unwrap_or(end), end)));
+    Put { recovery, ..Put::new(guard, Value::Set(least)) }
 }
 
 /// What the client and Redis know to have been granted; the ledger cannot be below it.
-pub(crate) fn evidence(view: &View, guard: &Guard, seen: Option<Seen>) -> Option<Seen> {
-    let stored = Some(guard.promised).filter(|&granted| granted > view.rules.origin());
-    let granted = stored.max(seen.map(|seen| seen.ceiling))?;
-    let era = seen.map(|seen| seen.era).filter(|&era| era == view.record.era).unwrap_or(guard.era);
-    Some(Seen { last: granted, ceiling: granted, token: None, era, era_ended: false })
+pub(crate) fn witness(view: &View, guard: &Guard, own: Option<LastLease>) -> Option<LastLease> {
+    let stored = Some(guard.high_water).filter(|&granted| granted > view.rules.origin());
+    let granted = stored.max(own.map(|lease| lease.ceiling))?;
+    let own_epoch = own.map(|lease| lease.floor_epoch).filter(|&e| e == view.record.floor_epoch);
+    let floor_epoch = own_epoch.unwrap_or(guard.floor_epoch);
+    Some(LastLease { end: granted, ceiling: granted, run: None, floor_epoch, epoch_has_ended: false })
 }
 
-pub(crate) enum Next {
-    /// Write this to the ledger.
-    Take(Put),
-    /// Write this to Redis.
-    Install(Put),
+/// Whether this run holds the highest grant that Redis or the client knows of.
+pub(crate) fn is_latest(guard: &Guard, own: Option<LastLease>) -> bool {
+    guard.has_grant() && Some(guard.ceiling) >= own.map(|l| l.ceiling).max(Some(guard.high_water))
 }
 
-/// The next step towards more room for a sound counter in Redis, from a sound one in the ledger.
-pub(crate) fn next(redis: (i64, &Guard), ledger: &View, room: Room) -> Result<Next> {
-    let (value, guard) = redis;
-    let (granted, books) = (ledger.cell.value.unwrap_or_default(), ledger.cell.guard.clone());
-    let books = books.unwrap_or_default();
-    let ours = books.grant.filter(|grant| grant.owner == guard.token);
-
-    if let Some(grant) = ours.filter(|grant| grant.through > guard.ceiling.max(value)) {
-        let (ceiling, promised) = (grant.through, grant.through.max(guard.promised));
-        let guard = Guard { ceiling, promised, era: ledger.record.era, ..guard.clone() };
-        return Ok(Next::Install(Put::new(guard, Value::AtLeast(grant.after))));
-    }
-
-    let adjoining = ours.filter(|grant| grant.through == granted);
-    let from = adjoining.map_or(granted, |grant| grant.after.max(value));
+/// The next grant for a sound counter in Redis, and the write that takes it from the ledger.
+pub(crate) fn take(
+    (value, guard): (i64, &Guard),
+    ledger: &View,
+    (granted, books): (i64, &Guard),
+    room: Room,
+) -> Result<(Grant, Write)> {
+    // If nobody else was given anything meanwhile, the new grant continues the old one.
+    let (after, from) = match guard.ceiling == granted {
+        true => (guard.base, value),
+        false => (granted, granted),
+    };
     let limit = ledger.rules.limit(ledger.id.period);
     if granted >= limit || ledger.rules.count(from, limit) < room.needed {
         let left_in_redis = guard.ceiling.saturating_sub(value).max(0);
         return Err(ledger.rules.exhausted(&ledger.id, from.min(limit - left_in_redis)));
     }
-    let through = ledger.advance(from, room.raised).max(ledger.advance(granted, 1));
-    let after = adjoining.map_or(granted, |grant| grant.after);
-    let books = Guard { grant: Some(Grant { owner: guard.token, after, through }), ..books };
-    Ok(Next::Take(Put::new(books, Value::Move { from: granted, to: through })))
+    let through = ledger.advance(from, room.step + room.reserve).max(ledger.advance(granted, 1));
+    let grant = Grant { owner: guard.run, after, through };
+    let mut books = books.clone();
+    if books.grant.replace(grant).is_none() && ledger.record.definition.strict {
+        // A client that leases straight from the ledger must now look again, and be refused.
+        (books.run, books.base) = (RunId::fresh(), granted);
+    }
+    Ok((grant, ledger.counter_write(books, Value::Move { from: granted, to: through })))
+}
+
+/// The write that puts a grant in force in Redis.
+pub(crate) fn install(view: &View, guard: &Guard, ledger: &View, grant: Grant) -> Write {
+    assert_eq!(grant.owner, guard.run, "a grant is for one run only");
+    let (ceiling, high_water) = (grant.through, grant.through.max(guard.high_water));
+    let guard = Guard { ceiling, high_water, floor_epoch: ledger.record.floor_epoch, ..guard.clone() };
+    view.counter_write(guard, Value::AtLeast(grant.after))
 }

@@ -1,10 +1,12 @@
-//! Whether a record can still be believed.
+//! Whether a record can still be believed, and the doubt that it carries if not.
 
 use super::View;
 use crate::{
-    Cause, Millis,
-    record::{Disk, Doubt, Record, State, fresh_token},
-    store::Server,
+    Cause, Millis, Period, Unit,
+    header::SqlHeader,
+    record::{Disk, Doubt, Record, State},
+    store::{AppendOnlyFile, Distrust, Server, Timeline},
+    token::{FloorEpoch, PrimaryEpoch},
 };
 
 /// How long a recovery waits for running clients: a check each second, a time-out, and slack.
@@ -14,69 +16,123 @@ pub const REPORT_WINDOW: Millis = 4000;
 /// a few seconds early, and a lost primary's clock may have run ahead of its successor's.
 pub(crate) const PERIOD_MARGIN: Millis = 60_000;
 
-/// The record to write before a sequence without a ledger may be used, if any.
-pub(crate) fn review(view: &View) -> Option<Record> {
-    let (record, server) = (&view.record, view.server.as_ref()?);
+/// What must happen to a record that has the last word before it is used: nothing, a write of
+/// this record, or doubt for this cause. `header` stands in for a SQL record's missing lineage.
+pub(crate) fn review(view: &View, header: Option<&SqlHeader>) -> Option<Result<Record, Cause>> {
+    let record = &view.record;
     if record.state == State::Deleted {
         return None;
     }
-    if !view.registered {
-        return Some(doubted(view, Cause::KeysLost));
+    let mut current = stamped(view, record.clone());
+    if let Some(server) = &view.server {
+        let restarted = record.lineage.as_ref().is_some_and(|then| server.restarted_from_file_of(then));
+        match (view.registered, is_unbroken(view)) {
+            (false, _) => return Some(Err(Cause::KeysLost)),
+            (true, true) => current.disk = disk(record.disk, server),
+            (true, false) if restarted && record.disk == Disk::Trusted => {
+                current = in_new_epoch(view, current);
+            }
+            (true, false) => return Some(Err(Cause::NewLineage)),
+        }
     }
-    if is_unbroken(view) {
-        let lineage = Some(server.lineage.clone());
-        let current = Record { lineage, disk: disk(record.disk, server), ..record.clone() };
-        return (current != *record).then_some(current);
+    let earlier = record.lineage.as_ref().or(header.and_then(|header| header.lineage.as_ref()));
+    if view.timeline.as_ref().zip(earlier).is_some_and(|(now, then)| !now.continues(then)) {
+        return Some(Err(Cause::NewLineage));
     }
-    if record.disk == Disk::Trusted && server.loaded_own_file() {
-        return Some(in_new_life(view, record.clone()));
-    }
-    Some(doubted(view, Cause::NewLineage))
+    (current != *record).then_some(Ok(current))
 }
 
-/// Whether the record was stamped in the server's present life.
+/// Whether the record was stamped in Redis's present lineage.
 pub(crate) fn is_unbroken(view: &View) -> bool {
     let both = view.server.as_ref().zip(view.record.lineage.as_ref());
     both.is_some_and(|(server, stamped)| server.continues(stamped))
 }
 
-/// The record in a new era, in which every counter that may have been used needs a floor.
-pub(crate) fn doubted(view: &View, cause: Cause) -> Record {
-    let earlier = view.record.doubt.as_ref().map(|doubt| doubt.through).unwrap_or_default();
-    let soon = view.rules.period(view.now + PERIOD_MARGIN);
-    let through = soon.max(earlier).max(view.id.period).max(view.current_period());
-    let doubt = Some(Doubt { cause, through, reports_due: None, vouched: false });
-    in_new_life(view, Record { era: fresh_token(), doubt, ..view.record.clone() })
+/// `record` with the lineage of the store that `view` was read from.
+pub(crate) fn stamped(view: &View, record: Record) -> Record {
+    let of_redis = view.server.as_ref().map(|server| server.lineage.clone());
+    Record { lineage: of_redis.or(view.timeline.as_ref().map(Timeline::lineage)), ..record }
 }
 
-/// `record`, stamped with the server's lineage and a life that no guard has.
-pub(crate) fn in_new_life(view: &View, record: Record) -> Record {
-    let disk = match &view.server {
-        Some(server) if server.append_only && !server.replaceable => Disk::Trusted,
-        // A file that says `Trusted` must not outlive that being true.
-        Some(server) if server.append_only && record.disk != Disk::Ignored => Disk::Replicated,
-        _ => Disk::Ignored,
-    };
-    let lineage = view.server.as_ref().map(|server| server.lineage.clone());
-    Record { life: fresh_token(), lineage, disk, ..record }
+/// `record`, stamped, and with what the store's disk is worth to it.
+pub(crate) fn placed(view: &View, record: Record) -> Record {
+    let disk = view.server.as_ref().map_or(Disk::Ignored, |server| disk(record.disk, server));
+    stamped(view, Record { disk, ..record })
+}
+
+/// The same, in a primary epoch that no guard has.
+pub(crate) fn in_new_epoch(view: &View, record: Record) -> Record {
+    placed(view, Record { primary_epoch: PrimaryEpoch::fresh(), ..record })
 }
 
 fn disk(so_far: Disk, server: &Server) -> Disk {
-    match so_far {
-        _ if !server.append_only => Disk::Ignored,
-        Disk::Trusted if server.replaceable => Disk::Replicated,
-        // While there is a backlog, a replica that has dropped off may come back.
-        _ if !server.replaceable && !server.backlog => Disk::Trusted,
+    match &server.file {
+        AppendOnlyFile::Off | AppendOnlyFile::Untrusted(Distrust::NeverSynced) => Disk::Ignored,
+        _ if server.replaceable && so_far != Disk::Ignored => Disk::Replicated,
+        AppendOnlyFile::Trusted { .. } if !server.replaceable => Disk::Trusted,
+        // A client of format 1 would trust the file again at once. A restart is refused anyway.
         _ => so_far,
     }
+}
+
+/// The record in a new floor epoch, in which every counter that may have been used needs a floor.
+pub(crate) fn doubted(view: &View, cause: Cause) -> Record {
+    // A restart on top of a known loss must not pass for a mere restart.
+    let epoch = view.cell.guard.as_ref().map(|guard| guard.floor_epoch);
+    let has_resumed = !view.record.definition.partitioned && epoch == Some(view.record.floor_epoch);
+    let is_unanswered = |doubt: &&Doubt| match doubt.through {
+        Period::NONE => !doubt.vouched && !has_resumed,
+        through => through == Period::LAST,
+    };
+    let unanswered = view.record.doubt.as_ref().filter(is_unanswered);
+    let is_known_loss = |earlier: &Cause| matches!(earlier, Cause::KeysLost | Cause::Rollback);
+    let earlier = unanswered.map(|doubt| doubt.cause).filter(is_known_loss);
+    let cause = earlier.filter(|_| cause == Cause::NewLineage).unwrap_or(cause);
+
+    let through = if view.rules.reset() == Unit::Never { Period::NONE } else { Period::LAST };
+    let doubt = Some(Doubt { cause, through, reports_due: None, vouched: false });
+    in_new_epoch(view, Record { floor_epoch: FloorEpoch::fresh(), doubt, ..view.record.clone() })
+}
+
+/// Whether the record's doubt still reaches every period to come.
+pub(crate) fn is_open_ended(record: &Record) -> bool {
+    record.doubt.as_ref().is_some_and(|doubt| doubt.through == Period::LAST)
+}
+
+/// `record` once a first floor has arrived. Periods that begin a minute from now, by both the
+/// store's clock and the client's, cannot have been used, and will need no floor.
+pub(crate) fn answered(view: &View, mut record: Record, own_time: Millis) -> Record {
+    let soon = view.rules.period(view.now.max(own_time) + PERIOD_MARGIN);
+    if let Some(doubt) = record.doubt.as_mut().filter(|doubt| doubt.through == Period::LAST) {
+        doubt.through = soon.max(view.id.period).max(view.current_period());
+    }
+    record
+}
+
+/// `record` once the stored floors answer its doubt for every counter.
+pub(crate) fn vouched(view: &View, record: Record, own_time: Millis) -> Record {
+    let mut record = answered(view, record, own_time);
+    record.doubt.iter_mut().for_each(|doubt| doubt.vouched = true);
+    record
+}
+
+/// The cause for which a counter of the present period that has not yet resumed needs a floor.
+pub(crate) fn open_doubt(view: &View) -> Option<Cause> {
+    let is_open = |doubt: &&Doubt| !doubt.vouched && view.current_period() <= doubt.through;
+    view.record.doubt.as_ref().filter(is_open).map(|doubt| doubt.cause)
 }
 
 /// Whether running clients have yet to be told of the record's doubt. If the store's clock has
 /// stepped back, they are told again, so that the wait stays short.
 pub(crate) fn needs_announcing(view: &View) -> bool {
-    let untold = |doubt: &Doubt| match doubt.reports_due {
-        None => true,
-        Some(due) => due > view.now + 2 * REPORT_WINDOW,
-    };
-    view.record.state == State::Live && view.record.doubt.as_ref().is_some_and(untold)
+    let is_untold =
+        |doubt: &Doubt| doubt.reports_due.is_none_or(|due| due > view.now + 2 * REPORT_WINDOW);
+    view.record.state == State::Live && view.record.doubt.as_ref().is_some_and(is_untold)
+}
+
+/// The record once they have been told. `view` must have been read after that.
+pub(crate) fn announced(view: &View) -> Record {
+    let mut record = view.record.clone();
+    record.doubt.iter_mut().for_each(|doubt| doubt.reports_due = Some(view.now + REPORT_WINDOW));
+    record
 }

@@ -3,6 +3,8 @@
 //! A printed number determines its partition, period and serial. So every unit from the year down
 //! to the reset is printed, and the two fields of varying length cannot run into each other.
 
+mod order;
+pub(crate) mod overlap;
 mod parse;
 mod render;
 

@@ -21,6 +21,14 @@ impl Format {
         [before, text.trim(), &last[last.trim_end().len()..]].concat()
     }
 
+    /// How many digits the serial of `text` most likely has.
+    pub fn likely_digits(&self, text: &str) -> usize {
+        let fixed = self.parts.iter().map(|part| if let Part::Fixed(f) = part { f.text.len() } else { 0 });
+        let last_run = || text.bytes().rev().take_while(u8::is_ascii_digit).count();
+        let rest = if self.prints_partition() { last_run() } else { text.len().saturating_sub(fixed.sum()) };
+        self.width.map_or(rest.clamp(1, 19), usize::from)
+    }
+
     /// Splits `text` into its fields, given how many digits its serial has.
     pub fn read<'a>(&self, text: &'a str, digits: usize) -> Result<Reading<'a>, String> {
         let fixed_length = |part: &Part| if let Part::Fixed(f) = part { f.text.len() } else { 0 };

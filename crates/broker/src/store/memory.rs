@@ -7,9 +7,9 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::{
     Cell, Change, CounterId, LeaseRequest, Leased, Pulse, Record, Registry, Scan, Server, Snapshot,
-    Store, Timeline, Token, Write,
+    Store, Timeline, LedgerId, Revision, Write,
 };
-use crate::{Millis, Result, record::fresh_token};
+use crate::{Millis, Result, token};
 
 /// A store in memory. With a [`Server`] it models Redis; without, a SQL database.
 #[derive(Debug, Default)]
@@ -26,10 +26,10 @@ pub struct Contents {
     pub timeline: Option<Timeline>,
     pub header: Option<String>,
     pub place: Vec<String>,
-    pub identity: Token,
-    pub mark: Token,
+    pub identity: LedgerId,
+    pub mark: i64,
     pub records: BTreeMap<String, Record>,
-    pub claims: BTreeMap<String, Token>,
+    pub claims: BTreeMap<String, Revision>,
     pub registries: BTreeSet<String>,
     pub cells: BTreeMap<CounterId, Cell>,
 }
@@ -42,10 +42,15 @@ impl MemoryStore {
 }
 
 impl Contents {
-    fn matches(&self, sequence: &str, lineage: &Option<String>, revision: Token) -> bool {
+    fn matches(&self, sequence: &str, lineage: &Option<String>, revision: Revision) -> bool {
         let stored = self.records.get(sequence).map(|record| &record.revision);
-        self.server.as_ref().map(|server| &server.lineage.replication) == lineage.as_ref()
+        self.condition() == *lineage
             && stored.or(self.claims.get(sequence)) == Some(&revision)
+    }
+
+    fn condition(&self) -> Option<String> {
+        let timeline = self.timeline.as_ref().map(Timeline::condition);
+        self.server.as_ref().map(Server::condition).or(timeline)
     }
 
     fn registered(&self, counter: &CounterId) -> bool {
@@ -66,6 +71,10 @@ impl Contents {
 impl Store for MemoryStore {
     fn url(&self) -> &str {
         "memory"
+    }
+
+    fn is_redis(&self) -> bool {
+        self.contents().server.is_some()
     }
 
     async fn read(&self, counter: &CounterId) -> Result<Snapshot> {
@@ -99,7 +108,7 @@ impl Store for MemoryStore {
         }
         let cells = write.counters.iter().map(|each| {
             let placed =
-                matches!(each.change, Change::Remove) || contents.registered(&each.counter);
+                matches!(each.change, Change::Remove) || write.registry == Registry::Make || contents.registered(&each.counter);
             let cell = each.change.apply(&contents.cell(&each.counter)).filter(|_| placed)?;
             Some((each.counter.clone(), cell))
         });
@@ -122,10 +131,10 @@ impl Store for MemoryStore {
         Ok(true)
     }
 
-    async fn claim(&self, sequence: &str) -> Result<Option<Token>> {
+    async fn claim(&self, sequence: &str) -> Result<Option<Revision>> {
         let mut contents = self.contents();
         let vacant = !contents.records.contains_key(sequence);
-        Ok(vacant.then(|| *contents.claims.entry(sequence.to_owned()).or_insert_with(fresh_token)))
+        Ok(vacant.then(|| *contents.claims.entry(sequence.to_owned()).or_insert_with(Revision::fresh)))
     }
 
     async fn scan(&self, sequence: &str, partitioned: bool) -> Result<Scan> {
@@ -144,12 +153,12 @@ impl Store for MemoryStore {
 
     async fn pulse(&self) -> Result<Pulse> {
         let contents = self.contents();
-        let lineage = contents.server.as_ref().map_or("", |server| &server.lineage.replication);
+        let lineage = contents.condition().unwrap_or_default();
         Ok(Pulse { now: contents.now, mark: format!("{lineage} {}", contents.mark) })
     }
 
     async fn announce(&self) -> Result<()> {
-        self.contents().mark = fresh_token();
+        self.contents().mark = token::random();
         Ok(())
     }
 
@@ -170,7 +179,7 @@ impl Store for MemoryStore {
         Ok(self.contents().place.clone())
     }
 
-    async fn identity(&self) -> Result<Token> {
+    async fn identity(&self) -> Result<LedgerId> {
         Ok(self.contents().identity)
     }
 }

@@ -24,8 +24,10 @@ use crate::{
     error::{Error, Result},
 };
 pub use crate::{
-    lineage::{Lineage, Server, Timeline},
-    record::{Guard, Record, Token},
+    guard::Guard,
+    lineage::{AppendOnlyFile, Distrust, Lineage, Server, Timeline},
+    record::Record,
+    token::{FloorEpoch, LedgerId, Revision, RunId},
 };
 
 /// Names one counter.
@@ -134,7 +136,7 @@ pub trait Store: Send + Sync {
 
     /// The revision for a write that creates a record, or `None` if one exists. A store that can
     /// lose records picks a new one after each loss, so that a late creation does nothing.
-    async fn claim(&self, sequence: &str) -> Result<Option<Token>>;
+    async fn claim(&self, sequence: &str) -> Result<Option<Revision>>;
 
     /// Reads all counters of a sequence, though not at one moment.
     async fn scan(&self, sequence: &str, partitioned: bool) -> Result<Scan>;
@@ -180,8 +182,13 @@ pub trait Store: Send + Sync {
     }
 
     /// What tells this store from any other, if it can serve as a ledger.
-    async fn identity(&self) -> Result<Token> {
+    async fn identity(&self) -> Result<LedgerId> {
         Err(Error::setup(self.url(), "a ledger must be a SQL database"))
+    }
+
+    /// Whether this is Redis, or a model of it.
+    fn is_redis(&self) -> bool {
+        self.as_redis().is_some()
     }
 
     /// The way to send other commands, if this store is Redis.

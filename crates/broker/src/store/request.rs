@@ -3,19 +3,19 @@
 //! The functions here serve the SQL and in-memory stores. Redis runs the same rules as
 //! `lease.lua` and `write.lua`; one contract suite holds all three to them.
 
-use super::{Cell, CounterId, Guard, Record, Token};
+use super::{Cell, CounterId, Guard, Record, Revision, RunId};
 
 /// Asks to advance a counter. Distances count in values, so they include the stride.
 #[derive(Clone, Debug)]
 pub struct LeaseRequest {
     /// Which counter.
     pub counter: CounterId,
-    /// The replication ID that Redis must have.
+    /// The lineage that the server must have, if it shows one.
     pub lineage: Option<String>,
     /// The revision that the record must have.
-    pub revision: Token,
-    /// The token that the guard must have.
-    pub token: Token,
+    pub revision: Revision,
+    /// The run that the guard must name.
+    pub run: RunId,
     /// The counter must not be behind this.
     pub last: i64,
     /// The counter must not pass this, whatever its ceiling.
@@ -40,7 +40,7 @@ pub struct Leased {
 impl LeaseRequest {
     /// The lease that `cell` allows, once lineage and revision are known to match.
     pub fn grant(&self, cell: &Cell) -> Option<Leased> {
-        let guard = cell.guard.as_ref().filter(|guard| guard.token == self.token)?;
+        let guard = cell.guard.as_ref().filter(|guard| guard.run == self.run)?;
         let after = cell.value.filter(|&value| value >= self.last)?;
         let room = guard.ceiling.min(self.limit).saturating_sub(after);
         let through = after + room.clamp(0, self.most);
@@ -53,10 +53,10 @@ impl LeaseRequest {
 pub struct Write {
     /// The sequence's name.
     pub sequence: String,
-    /// The replication ID that Redis must have.
+    /// The lineage that the server must have, if it shows one.
     pub lineage: Option<String>,
     /// The revision that the record, or the claim to create it, must have.
-    pub revision: Token,
+    pub revision: Revision,
     /// The new record.
     pub record: Option<Record>,
     /// What becomes of the registry of partitions.
@@ -88,10 +88,10 @@ pub struct CounterWrite {
 /// What becomes of a counter.
 #[derive(Clone, Debug)]
 pub enum Change {
-    /// Replaces the guard, which must be registered.
+    /// Replaces the guard, which must be registered, or be so by the same write.
     Put {
         /// The revision that the old guard must have; 0 if there must be none.
-        revision: Token,
+        revision: Revision,
         /// The new guard.
         guard: Guard,
         /// The new value.
@@ -121,7 +121,7 @@ impl Change {
         let Change::Put { revision, guard, value } = self else {
             return Some(Cell::default());
         };
-        if cell.guard.as_ref().map_or(0, |guard| guard.revision) != *revision {
+        if cell.guard.as_ref().map(|guard| guard.revision).unwrap_or_default() != *revision {
             return None;
         }
         let value = match *value {

@@ -2,110 +2,131 @@
 
 use super::{Action, Imported, Series};
 use crate::{
-    Broker, CachedRecord, Counter, Floor, Period, Rules,
-    broker::prepare::Goal,
+    Broker, CachedRecord, Counter, Period, Rules,
+    broker::errors::check_not_moved,
     decide::{
         View,
-        counter::{self, Verdict},
+        step::{Depth, Goal},
+        succession,
     },
     error::{Error, Result},
-    record::{Record, fresh_token},
-    store::{Cell, Change, CounterId, CounterWrite, Guard},
+    record::{Record, State},
+    store::CounterId,
+    token::{FloorEpoch, PrimaryEpoch},
 };
 
 impl Broker {
-    /// Says what [`Broker::adopt`] would do, or why it cannot.
-    pub(super) async fn plan(&self, series: &Series) -> Result<Imported> {
-        let name = &series.definition.name;
-        let rules = Rules::new(&series.definition).map_err(|error| {
+    /// Says what [`Broker::adopt`] would do, or why it cannot. It writes nothing.
+    pub(super) async fn plan(&self, series: &Series, is_set_up: bool) -> Result<Imported> {
+        let name = &series.record.definition.name;
+        let rules = Rules::new(&series.record.definition).map_err(|error| {
             let advice = "name the ones to import, with OLD=NEW to rename one";
             Error::Invalid(format!("cannot import {name:?}: {error}; {advice}"))
         })?;
-        let period = rules.period(self.pulse().await?.now);
+        let (now, here) = match is_set_up {
+            true => (self.pulse().await?.now, self.peek(&CounterId::of(name)).await?),
+            false => ((self.own_time)(), None),
+        };
+        let period = rules.period(now);
         let above = series.highest(period).filter(|&above| above > rules.origin());
-        let action = match self.live(&CounterId::of(name), None).await? {
-            _ if series.is_pool => Action::Skip,
-            None if period == Period::NONE && above >= Some(rules.limit(period)) => {
-                let reason = "is exhausted; make room in it with `idlease alter`, or leave it out";
-                return Err(Error::conflict(name, reason));
+        if let Some(view) = &here
+            && let Some(moved) = &view.record.moved
+            && series.record.id != view.record.id
+            && series.source.as_ref() != Some(&moved.to)
+        {
+            check_not_moved(view)?;
+        }
+        if let Some(moved) = &series.record.moved
+            && !here.as_ref().is_some_and(|view| view.record.moved.is_none())
+            && (moved.has_arrived || moved.to != self.address_of(name))
+        {
+            let reason = format!("has moved to {}, so its old store no longer knows its IDs", moved.to);
+            return Err(Error::conflict(name, reason));
+        }
+        let is_full = period == Period::NONE && above >= Some(rules.limit(period));
+        let action = match here.filter(|view| view.record.state == State::Live) {
+            _ if series.is_tombstone() => Action::Keep,
+            None if is_full && series.record.manifest.is_none() => {
+                return Err(Error::conflict(name, "is exhausted; alter it to make room, or leave it out"));
             }
             None => Action::Create,
-            Some(view) if !view.rules.is_like(&rules) => {
-                let [here, there] = [&view.record.definition, rules.definition()]
-                    .map(|each| format!("{name}{}", each.options()));
-                return Err(Error::conflict(
-                    name,
-                    format!("is `{here}` here, but `{there}` there"),
-                ));
+            Some(view) if !view.rules.is_like(&rules) || series.differs_in_manifest(&view) => {
+                let [here, there] = [&view.record.definition, rules.definition()].map(|d| self.describe(d));
+                return Err(Error::conflict(name, format!("is `{here}` here, but `{there}` there")));
             }
-            Some(view) if self.is_behind(&view, series).await? => Action::Raise,
+            Some(view) if view.record.moved.is_some() || self.is_behind(&view, series).await? => Action::Raise,
             Some(_) => Action::Keep,
         };
-        Ok(Imported { definition: rules.definition().clone(), action, above })
+        let has_manifest = series.record.manifest.is_some();
+        Ok(Imported { definition: rules.definition().clone(), action, above, has_manifest })
     }
 
     /// Fails if a counter needs a floor: an old source's value must not be taken for one.
     async fn is_behind(&self, view: &View, series: &Series) -> Result<bool> {
-        let period = view.current_period();
-        let origin = View { id: CounterId { period, ..view.id.clone() }, ..view.clone() }.origin();
-        let floor = series.floor.filter(|floor| floor.through >= period);
-        let mut is_behind = floor.is_some_and(|floor| view.rules.align(floor.above) > origin);
-        for (id, value) in series.counters_from(period).filter(|(id, _)| id.period == period) {
-            is_behind |= self.level(view, &id).await?.unwrap_or(origin) < view.rules.align(value);
-        }
-        Ok(is_behind)
+        let (own, period) = (self.export(&view.id.sequence).await?, view.current_period());
+        let least = own.record.floor_in(period).unwrap_or(i64::MIN).max(view.rules.origin());
+        let is_above = |(id, value): (CounterId, i64)| {
+            view.rules.align(value) > own.counters.get(&id).copied().unwrap_or(least).max(least)
+        };
+        Ok(series.record.floor_in(period).is_some_and(|floor| view.rules.align(floor) > least)
+            || series.counters_from(period).filter(|(id, _)| id.period == period).any(is_above))
     }
 
     pub(super) async fn adopt(&self, series: &Series) -> Result<()> {
-        let name = &series.definition.name;
-        let id = CounterId::of(name);
-        if self.live(&id, None).await?.is_none() {
-            let is_first = self.original(&id).await?.is_none();
-            let period = Rules::new(&series.definition)?.period(self.pulse().await?.now);
-            let above = series.highest(period).filter(|&above| above >= 0).map(Floor::serial);
-            self.create_new(&series.definition.clone().above(above)).await?;
-            if is_first && series.definition.partitioned {
-                self.separate(series).await?;
+        let (name, mut rounds) = (&series.record.definition.name, self.rounds());
+        loop {
+            rounds.next().await?;
+            let found = self.settle_record(name, Depth::LastWord).await?;
+            match &found {
+                Some(view) if view.record.state == State::Live => return self.raise(series).await,
+                Some(view) if !self.bury(view).await? => continue,
+                _ => {}
+            }
+            let (floor_epoch, primary_epoch) = (FloorEpoch::fresh(), PrimaryEpoch::fresh());
+            let record = Record { floor_epoch, primary_epoch, moved: None, ledger: None, ..series.record.clone() };
+            let mut view = self.vacant(record).await?;
+            view.record.swept = series.record.swept;
+            if let Some(tombstone) = &found {
+                view.record = succession::successor(&view, tombstone)?;
+            }
+            let counters = series.counters_from(view.current_period().previous());
+            if self.put_first(&view, found.as_ref(), counters.collect()).await? {
+                self.make_durable(&view).await?;
+                return self.settle_record(name, Depth::LastWord).await.map(drop);
             }
         }
-        let merged = |view: &View| {
-            let mut record = view.record.clone();
-            series.floor.inspect(|&floor| record.raise_floor(floor, view.current_period()));
-            record.open_from = record.open_from.max(series.open_from);
-            record.original = record.original.or(series.original.clone());
-            Ok(record)
-        };
-        self.amend(name, merged).await?;
-
-        let view = self.find(name).await?;
-        for (id, value) in series.counters_from(view.current_period()) {
-            let counter = Counter::new(&CachedRecord::of(&view), id.partition, id.period);
-            self.check(&counter).await?;
-            let goal = Goal { floor: Some(Some(value)), thorough: true, ..Goal::default() };
-            self.prepare(&counter, goal).await?;
-        }
-        self.publish(&view).await
     }
 
-    /// A new sequence begins with one floor above all its partitions. One write swaps that for a
-    /// counter for each. If it fails, the floor stays, which only leaves gaps.
-    async fn separate(&self, series: &Series) -> Result<()> {
-        let Some(view) = self.original(&CounterId::of(&series.definition.name)).await? else {
-            return Ok(());
+    /// Raises a sequence that exists here to the source's floor and counters.
+    async fn raise(&self, series: &Series) -> Result<()> {
+        let theirs = &series.record;
+        let merged = |view: &View| {
+            if series.is_tombstone() {
+                let record = Record { doubt: None, ..theirs.clone() };
+                let tombstone = View { rules: Rules::new(&record.definition)?, record, ..view.clone() };
+                return succession::successor(view, &tombstone).map(Some);
+            }
+            let mut record = view.record.clone();
+            if record.moved.take().is_some() {
+                (record.definition, record.manifest) = (theirs.definition.clone(), theirs.manifest.clone());
+            }
+            theirs.floor.inspect(|&floor| record.raise_floor(floor, view.current_period()));
+            theirs.past.iter().for_each(|past| succession::remember(&mut record.past, past.clone()));
+            record.open_from = record.open_from.max(theirs.open_from);
+            record.original = record.original.or(theirs.original.clone());
+            Ok(Some(record))
         };
-        let record = Record { floor: series.floor, ..view.record.clone() };
-        let counters = series.counters_from(view.current_period()).map(|(id, value)| {
-            let new = View { id, record: record.clone(), cell: Cell::default(), ..view.clone() };
-            let Verdict::Put(put) = counter::judge(&new, None, Some(Some(value))) else {
-                return None;
-            };
-            let guard = Guard { revision: fresh_token(), ..put.guard };
-            let change = Change::Put { revision: 0, guard, value: put.value };
-            Some(CounterWrite { counter: new.id, change })
-        });
-        if let Some(counters) = counters.collect() {
-            self.authority().put_record_with(&view, record, counters).await?;
+        let name = &theirs.definition.name;
+        let view = self.change_record_alone(name, merged).await?;
+        let view = view.ok_or_else(|| self.not_found(name, None))?;
+        for (id, value) in series.counters_from(view.current_period()) {
+            let counter = Counter::new(&CachedRecord::of(&view), id.partition, id.period);
+            // This fails if the counter needs a floor, so that the value cannot be taken for one.
+            self.check(&counter).await?;
+            let floor = Some((view.record.floor_epoch, Some(value)));
+            self.settle_counter(&counter, Goal { floor, must_read_ledger: true, ..Goal::default() }).await?;
         }
-        Ok(())
+        self.make_durable(&view).await?;
+        self.announce().await
     }
 }

@@ -1,7 +1,8 @@
 //! Continuing series that were kept elsewhere.
 //!
 //! Nothing is written until the source has stood still and every sequence is known to fit. No
-//! counter is ever lowered, and none exists below its source's value, even for a moment.
+//! counter is ever lowered, and none exists below its source's value, even for a moment. A
+//! sequence of another idlease store is retired there before it begins here.
 
 mod adopt;
 mod foreign;
@@ -14,8 +15,9 @@ use serde::Serialize;
 use super::Broker;
 use crate::{
     Definition, Period,
+ decide::View,
     error::{Error, Result, invalid},
-    record::StoredFloor,
+    record::{Moved, Record, State},
     store::{CounterId, redact},
 };
 
@@ -65,6 +67,8 @@ pub struct Imported {
     /// The source's highest counter in the present period, if it has used any.
     #[serde(serialize_with = "crate::exact::optional")]
     pub above: Option<i64>,
+    /// Whether a layer above keeps a manifest with it. What that describes is not copied.
+    pub has_manifest: bool,
 }
 
 /// What becomes of a sequence in an import.
@@ -77,50 +81,55 @@ pub enum Action {
     Raise,
     /// It was level with the source, or ahead.
     Keep,
-    /// It belongs to a pool, whose codes are not copied.
-    Skip,
 }
 
 /// One sequence as its source has it, under its name here.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 struct Series {
-    definition: Definition,
-    /// The last value leased, by period and partition.
-    counters: BTreeMap<(Period, Option<String>), i64>,
-    original: Option<Box<Definition>>,
-    floor: Option<StoredFloor>,
-    open_from: Period,
-    is_pool: bool,
+    record: Record,
+    /// The last value leased from each counter.
+    counters: BTreeMap<CounterId, i64>,
+    /// Its address, if it lies in an idlease store.
+    source: Option<String>,
 }
 
 impl Series {
     fn plain(definition: Definition, value: i64) -> Series {
-        Series {
-            definition,
-            counters: BTreeMap::from([((Period::NONE, None), value.max(0))]),
-            original: None,
-            floor: None,
-            open_from: Period::NONE,
-            is_pool: false,
+        let counters = BTreeMap::from([(CounterId::of(&definition.name), value.max(0))]);
+        Series { record: Record::new(definition), counters, source: None }
+    }
+
+    fn name(&self) -> &str {
+        &self.record.definition.name
+    }
+
+    fn renamed(mut self, name: &str) -> Series {
+        let Record { definition, original, .. } = &mut self.record;
+        for definition in original.as_deref_mut().into_iter().chain([definition]) {
+            name.clone_into(&mut definition.name);
         }
+        let rename = |(id, value)| (CounterId { sequence: name.into(), ..id }, value);
+        Series { counters: self.counters.into_iter().map(rename).collect(), ..self }
+    }
+
+    fn is_tombstone(&self) -> bool {
+        self.record.state != State::Live
+    }
+
+    /// Whether a sequence in service here describes something else than the source's does.
+    fn differs_in_manifest(&self, here: &View) -> bool {
+        self.record.manifest != here.record.manifest && self.record.id != here.record.id
     }
 
     /// Each counter from `period` on, with its value.
     fn counters_from(&self, period: Period) -> impl Iterator<Item = (CounterId, i64)> {
-        self.counters.range((period, None)..).map(|((period, partition), value)| {
-            let partition = partition.as_deref().map(Into::into);
-            (
-                CounterId { partition, period: *period, ..CounterId::of(&self.definition.name) },
-                *value,
-            )
-        })
+        self.counters.iter().filter(move |(id, _)| id.period >= period).map(|(id, value)| (id.clone(), *value))
     }
 
     /// The highest value of any counter in `period`.
     fn highest(&self, period: Period) -> Option<i64> {
-        let floor = self.floor.filter(|floor| floor.through >= period).map(|floor| floor.above);
-        let present = self.counters_from(period).filter(|(id, _)| id.period == period);
-        present.map(|(_, value)| value).max().max(floor)
+        let present = self.counters.iter().filter(|(id, _)| id.period == period);
+        present.map(|(_, &value)| value).max().max(self.record.floor_in(period))
     }
 }
 
@@ -128,51 +137,83 @@ impl Broker {
     /// Creates or raises a sequence for each of the source's, on the user's word that this store
     /// has not lost it. It can be repeated.
     pub async fn import(&self, import: &Import) -> Result<Vec<Imported>> {
-        if let System::Idlease { prefix, .. } = &import.system
-            && (redact(&import.url).as_str(), prefix) == (self.store().url(), &self.prefix)
-            && (import.names.is_empty() || import.asked().any(|(there, here)| there == here))
-        {
-            invalid!(
-                "{} is both the source and the target; name the new one with --store",
-                self.store().url()
-            );
+        let System::Idlease { ledger, prefix } = &import.system else {
+            return self.import_from(None, import).await;
+        };
+        let mut source = Broker::new(import.existing_url()?, ledger.as_deref(), prefix)?;
+        source.set_advisor(self.advisor);
+        let is_itself = source.address_of("") == self.address_of("");
+        if is_itself && (import.names.is_empty() || import.asked().any(|(there, here)| there == here)) {
+            invalid!("{} is both the source and the target; name the new one as the store", self.store.url());
         }
-        let found = import.read().await?;
+        let imported = self.import_from(Some(&source), import).await;
+        source.close().await;
+        imported
+    }
+
+    async fn import_from(&self, source: Option<&Broker>, import: &Import) -> Result<Vec<Imported>> {
+        let read = async || import.read(source, self).await;
+        let (mut found, is_set_up) = (read().await?, self.is_set_up().await?);
         let mut report = Vec::new();
-        for series in &found {
-            report.push(self.plan(series).await?);
+        for (_, series) in &found {
+            let planned = self.plan(series, is_set_up).await?;
+            report.extend((!series.is_tombstone()).then_some(planned));
         }
         tokio::time::sleep(import.watch).await;
-        import.check_still(&found, "nothing was imported").await?;
+        import.check_still(&found, &read().await?, "nothing was imported")?;
         if import.dry_run {
             return Ok(report);
         }
-        for series in found.iter().filter(|series| !series.is_pool) {
+
+        self.set_up_if_missing().await?;
+        if let Some(source) = source {
+            // Under another URL, the target may be the source itself.
+            for (there, series) in &found {
+                let here = self.peek(&CounterId::of(series.name())).await?;
+                let theirs = source.peek(&CounterId::of(there)).await?;
+                if here.zip(theirs).is_some_and(|(a, b)| a.record.floor_epoch == b.record.floor_epoch) {
+                    invalid!("\"{there}\" is the same sequence in the source and the target, or a copy of it");
+                }
+            }
+            self.retire_all(source, &found, false).await?;
+            found = read().await?;
+        }
+        for (_, series) in &found {
             self.adopt(series).await?;
         }
-        import
-            .check_still(&found, "what was imported is behind it, so do not use that yet")
-            .await?;
+        match source {
+            Some(source) => self.retire_all(source, &found, true).await?,
+            None => import.check_still(&found, &read().await?, "what was imported is behind it, so do not use that yet")?,
+        }
         Ok(report)
+    }
+
+    async fn retire_all(&self, source: &Broker, found: &[(String, Series)], has_arrived: bool) -> Result<()> {
+        for (there, series) in found {
+            source.retire(there, Moved { to: self.address_of(series.name()), has_arrived }).await?;
+        }
+        source.announce().await
     }
 }
 
 impl Import {
-    async fn read(&self) -> Result<Vec<Series>> {
-        let found = match &self.system {
-            System::Leaf | System::TinyId => foreign::table(self).await?,
-            System::CosId | System::Keys => foreign::keys(self).await?,
-            System::Idlease { ledger, prefix } => {
-                let source = Broker::new(self.existing_url()?, ledger.as_deref(), prefix)?;
-                let found = native::read(&source, self).await;
-                source.close().await;
-                found?
-            }
+    /// Each sequence, with its name in an idlease source.
+    async fn read(&self, source: Option<&Broker>, target: &Broker) -> Result<Vec<(String, Series)>> {
+        let unnamed = |all: Vec<Series>| all.into_iter().map(|series| (String::new(), series)).collect();
+        let found: Vec<_> = match (source, &self.system) {
+            (Some(source), _) => native::read(source, self, target).await?,
+            (None, System::Leaf | System::TinyId) => unnamed(foreign::table(self).await?),
+            (None, _) => unnamed(foreign::keys(self).await?),
         };
-        let mut names: Vec<_> = found.iter().map(|series| &series.definition.name).collect();
+        let mut names: Vec<_> = found.iter().map(|(_, series)| series.name()).collect();
         names.sort();
         if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
             invalid!("two counters would both become \"{}\"", pair[0]);
+        }
+        let mut sources: Vec<_> = found.iter().filter_map(|(_, series)| series.source.as_ref()).collect();
+        sources.sort();
+        if let Some(pair) = sources.windows(2).find(|pair| pair[0] == pair[1]) {
+            invalid!("{} cannot move to two names", pair[0]);
         }
         if found.is_empty() {
             invalid!("{} holds nothing to import", redact(&self.url));
@@ -211,14 +252,14 @@ impl Import {
         Error::NotFound { name: name.to_owned(), store: redact(&self.url), nearest: None }
     }
 
-    async fn check_still(&self, before: &[Series], consequence: &str) -> Result<()> {
-        let now = self.read().await?;
-        let moved = before.iter().zip(&now).find(|(before, now)| before != now).map(|pair| pair.1);
-        let Some(moved) = moved.or(now.get(before.len())) else { return Ok(()) };
+    fn check_still(&self, before: &[(String, Series)], now: &[(String, Series)], consequence: &str) -> Result<()> {
+        let state = |(_, series): &(String, Series)| (series.record.definition.clone(), series.counters.clone());
+        let moved = before.iter().zip(now).find(|(before, now)| state(before) != state(now));
+        let Some((_, moved)) = moved.map(|pair| pair.1).or(now.get(before.len())) else { return Ok(()) };
         let reason = format!(
             "is still moving in {}; {consequence}. Stop all that use it, and import again",
             redact(&self.url)
         );
-        Err(Error::conflict(&moved.definition.name, reason))
+        Err(Error::conflict(moved.name(), reason))
     }
 }

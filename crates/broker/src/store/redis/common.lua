@@ -26,9 +26,27 @@ local function info_field(section, name)
   return colon and string.match(section, '^[^\r]*', colon + 1) or ''
 end
 
+-- How often the server has run any of these commands.
+local commandstats = redis.call('INFO', 'commandstats')
+local function calls(...)
+  local sum = 0
+  for _, name in ipairs({ ... }) do
+    sum = sum + (tonumber(string.match(info_field(commandstats, 'cmdstat_' .. name .. ':'), '%d+')) or 0)
+  end
+  return sum
+end
+
 -- A replica has its primary's replication ID, and may be writable, so each script looks first.
 local replication = redis.call('INFO', 'replication')
-if not string.find(replication, 'role:master', 1, true) then
+local role, replication_id = info_field(replication, 'role:'), info_field(replication, 'master_replid:')
+if role == 'slave' or role == 'replica' then
   return redis.error_reply('READONLY this server is a replica')
+elseif role ~= 'master' then
+  return redis.error_reply('NOLINEAGE INFO does not show the role of a sole primary')
+elseif not string.find(replication_id, '[^0]') then
+  return redis.error_reply('NOLINEAGE INFO shows no master_replid')
 end
-local lineage = info_field(replication, 'master_replid:')
+
+-- These commands can put old keys back into a running server. Mirrors `Server::condition`.
+local reloads = calls('restore', 'debug', 'swapdb')
+local lineage = reloads == 0 and replication_id or replication_id .. '+' .. reloads

@@ -1,126 +1,88 @@
-//! Waiting for the append-only file to reach the disk, by watching `INFO`.
-//!
-//! This works from Redis 6.2 on, needs neither `WAITAOF` nor a connection of its own, and changes
-//! no setting. Under `appendfsync everysec`, Redis starts an `fsync` within a second of the last
-//! one's start, once that has ended. So after our bytes are in the file and no `fsync` is pending,
-//! a further second, a turn of Redis's event loop, and then none pending show that one began and
-//! ended after them.
+//! What a lone Redis's append-only file is worth. `disk.lua` keeps the evidence.
 
-use std::time::Duration;
+use std::sync::LazyLock;
 
 use parking_lot::Mutex;
-use redis::InfoDict;
-use tokio::time::{sleep, timeout};
 
-use super::{Router, Server};
-use crate::error::{Error, Result};
+use super::{
+    Router,
+    fsync::{self, Fsync},
+    keys::Keys,
+    router::Script,
+};
+use crate::{
+    error::{Error, Result},
+    store::{AppendOnlyFile, Distrust},
+};
 
-/// A second, plus slack.
-const FSYNC_INTERVAL: Duration = Duration::from_millis(1050);
-const POLL: Duration = Duration::from_millis(20);
-const PATIENCE: Duration = Duration::from_secs(6);
+static DISK: LazyLock<Script> = super::script!("disk.lua");
 
-#[derive(Clone, Copy, PartialEq)]
-enum Fsync {
-    Always,
-    EverySecond,
-    Never,
-}
-
-#[derive(Clone, Copy)]
-struct Policy {
-    fsync: Fsync,
-    /// Whether `fsync` may be suspended while a child process saves.
-    yields_to_child: bool,
-}
-
-/// What is known of a server's append-only file.
 #[derive(Default)]
 pub(super) struct Disk {
-    /// The `run_id` last asked, and whether that server syncs at all.
-    syncs: Mutex<Option<(String, bool)>>,
+    /// The process that was last asked, and its file.
+    known: Mutex<Option<(String, AppendOnlyFile)>>,
 }
 
 impl Disk {
-    /// Whether `server`, which has an append-only file, ever syncs it.
-    pub async fn syncs(&self, router: &Router, key: &str, server: &Server) -> Result<bool> {
-        let run = &server.lineage.run;
-        if let Some((_, syncs)) = self.syncs.lock().as_ref().filter(|(asked, _)| asked == run) {
-            return Ok(*syncs);
+    /// The file of this process, which has one.
+    pub async fn file(&self, router: &Router, keys: &Keys, process: &str) -> Result<AppendOnlyFile> {
+        if let Some((_, file)) = self.known.lock().as_ref().filter(|(asked, _)| asked == process) {
+            return Ok(file.clone());
         }
-        let syncs = policy(router, key).await?.fsync != Fsync::Never;
-        *self.syncs.lock() = Some((run.clone(), syncs));
-        Ok(syncs)
+        // The script goes first: before 7.0, it would take our own CONFIG GET for a CONFIG SET.
+        let evidence = note(router, keys, "").await?.filter(|(asked, ..)| asked == process);
+        let changed = || Error::unavailable(router.url(), "it restarted, or changed its settings");
+        let (_, writers, distrust) = evidence.ok_or_else(changed)?;
+        let file = match (distrust_of(&distrust), fsync::policy(router, &keys.names()).await?.map(|p| p.fsync)) {
+            (_, Some(Fsync::Never)) => AppendOnlyFile::Untrusted(Distrust::NeverSynced),
+            (Some(distrust), _) => AppendOnlyFile::Untrusted(distrust),
+            (None, None) => AppendOnlyFile::Untrusted(Distrust::UnknownPolicy),
+            (None, Some(fsync)) => {
+                AppendOnlyFile::Trusted { writers: writers.into(), is_slow: fsync != Fsync::Always }
+            }
+        };
+        *self.known.lock() = Some((process.to_owned(), file.clone()));
+        Ok(file)
     }
 
-    pub async fn sync(&self, router: &Router, key: &str) -> Result<()> {
-        let policy = policy(router, key).await?;
-        if policy.fsync == Fsync::Never {
-            *self.syncs.lock() = None;
-            return Err(Error::unavailable(
-                router.url(),
-                "it has stopped syncing its append-only file",
-            ));
+    /// Keeps the evidence up to date with rewrites and replicas. Call it regularly.
+    pub async fn watch(&self, router: &Router, keys: &Keys) {
+        let has_file = self.known.lock().is_some();
+        if has_file && let Ok(evidence) = note(router, keys, "").await {
+            let is_same = |(process, file): &mut (String, AppendOnlyFile)| {
+                let is_trusted = matches!(file, AppendOnlyFile::Trusted { .. });
+                evidence.as_ref().is_some_and(|(now, _, distrust)| now != process || !is_trusted || distrust.is_empty())
+            };
+            self.known.lock().take_if(|known| !is_same(known));
         }
-        let late =
-            |_| Error::unavailable(router.url(), "its append-only file is not reaching disk");
-        timeout(PATIENCE, watch(router, key, policy)).await.map_err(late)?
+    }
+
+    /// Returns once all that was written before the call is on disk.
+    pub async fn sync(&self, router: &Router, keys: &Keys, sequence: &str) -> Result<()> {
+        let key = keys.record(sequence);
+        let policy = fsync::policy(router, &key).await?;
+        if policy.is_some_and(|policy| policy.fsync == Fsync::Never) {
+            *self.known.lock() = None;
+            return Err(Error::unavailable(router.url(), "it has stopped syncing its append-only file"));
+        }
+        if router.is_single() {
+            // A wait that only guesses at the policy must not count after a restart.
+            note(router, keys, if policy.is_none() { "unknown_policy" } else { "" }).await?;
+        }
+        fsync::wait(router, &key, policy.unwrap_or_default()).await
     }
 }
 
-/// Managed services deny `CONFIG`; then Redis's default of one `fsync` a second is assumed.
-async fn policy(router: &Router, key: &str) -> Result<Policy> {
-    let asked = router.query(key, redis::cmd("CONFIG").arg("GET").arg("*appendfsync*")).await;
-    let settings: std::collections::HashMap<String, String> = match asked {
-        Err(Error::Setup { .. }) => Default::default(),
-        answer => answer?,
-    };
-    let setting = |name: &str| settings.get(name).map(String::as_str);
-    let yields_to_child = setting("no-appendfsync-on-rewrite") != Some("no");
-    let fsync = match setting("appendfsync") {
-        Some("always") if !yields_to_child => Fsync::Always,
-        // Before 7.2, `always` makes up for an `fsync` that it left out only with the next write.
-        Some("always" | "no") => Fsync::Never,
-        _ => Fsync::EverySecond,
-    };
-    Ok(Policy { fsync, yields_to_child })
+/// The process, the earlier writers of its file, and why that is distrusted; `None` if it has none.
+async fn note(router: &Router, keys: &Keys, news: &str) -> Result<Option<(String, String, String)>> {
+    router.run(&DISK, &keys.disk(), &[news.to_owned()]).await
 }
 
-async fn watch(router: &Router, key: &str, policy: Policy) -> Result<()> {
-    let look = async || {
-        let info: InfoDict = router.query(key, redis::cmd("INFO").arg("persistence")).await?;
-        let number = |name| info.get::<u64>(name).unwrap_or(0);
-        let rewriting = number("aof_rewrite_in_progress") + number("aof_rewrite_scheduled") > 0;
-        let saving =
-            rewriting || number("rdb_bgsave_in_progress") + number("module_fork_in_progress") > 0;
-        // A file that was just switched on holds nothing until its first rewrite has ended.
-        let first_rewrite = rewriting && info.get::<i64>("aof_last_rewrite_time_sec") == Some(-1);
-        let able = number("aof_enabled") == 1
-            && info.get::<String>("aof_last_write_status").as_deref() == Some("ok")
-            && !(first_rewrite || (saving && policy.yields_to_child));
-        let idle = number("aof_pending_bio_fsync") == 0;
-        Ok::<_, Error>((able, idle, number("aof_current_size"), number("aof_buffer_length")))
-    };
-
-    let (able, mut idle, mut size, mut buffered) = look().await?;
-    if able && policy.fsync == Fsync::Always {
-        return Ok(());
-    }
-    let (written_at, mut able) = (size + buffered, able);
-    let mut waited = false;
-    loop {
-        if !able {
-            waited = false;
-        }
-        let settled = able && idle && (waited || buffered == 0 || size >= written_at);
-        if settled && waited {
-            return Ok(());
-        }
-        sleep(if settled { FSYNC_INTERVAL } else { POLL }).await;
-        if settled {
-            // A Redis that was stalled or asleep starts its `fsync` only after serving this look.
-            (waited, ..) = look().await?;
-        }
-        (able, idle, size, buffered) = look().await?;
+fn distrust_of(word: &str) -> Option<Distrust> {
+    match word {
+        "" => None,
+        "replica" => Some(Distrust::Replica),
+        "switched_on" => Some(Distrust::SwitchedOn),
+        _ => Some(Distrust::UnknownPolicy),
     }
 }

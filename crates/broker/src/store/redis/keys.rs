@@ -47,6 +47,16 @@ impl Keys {
         format!("{}:names", self.prefix)
     }
 
+    /// A string: what is known of the whole store.
+    pub fn header(&self) -> String {
+        format!("{}:header", self.prefix)
+    }
+
+    /// What `disk.lua` keeps of the append-only file: a hash, and the proof.
+    pub fn disk(&self) -> [String; 2] {
+        ["state", "proof"].map(|part| format!("{}:disk:{part}", self.prefix))
+    }
+
     /// A string that changes with every announcement.
     pub fn changes(&self) -> String {
         format!("{}:changes", self.prefix)

@@ -1,6 +1,6 @@
 -- Advances a counter, or returns nothing. Mirrors `LeaseRequest::grant`.
 local record_key, guards_key, counter_key = unpack(KEYS)
-local label, expected_lineage, revision, token, last, limit, least, most = unpack(ARGV)
+local label, expected_lineage, revision, run, last, limit, least, most = unpack(ARGV)
 
 if lineage ~= expected_lineage then
   return false
@@ -12,7 +12,7 @@ else
   stored_revision = redis.call('HGET', record_key, 'revision')
   guard = redis.call('HGET', guards_key, label)
 end
-if stored_revision ~= revision or not guard or guard_field(guard, '"token":') ~= token then
+if stored_revision ~= revision or not guard or guard_field(guard, '"token":') ~= run then
   return false
 end
 local value = redis.call('GET', counter_key)

@@ -2,6 +2,7 @@
 
 mod discovery;
 mod disk;
+mod fsync;
 mod keys;
 mod node;
 mod reads;
@@ -23,9 +24,9 @@ pub use topology::Topology;
 use self::{disk::Disk, keys::Keys, reads::Reads, router::Script};
 use super::{
     Cell, Change, CounterId, Guard, LeaseRequest, Leased, Pulse, Record, Registry, Scan, Server,
-    Snapshot, Store, Token, Value, Write, batcher::Batcher,
+    AppendOnlyFile, Distrust, Revision, Snapshot, Store, Value, Write, batcher::Batcher,
 };
-use crate::{Millis, Result, record::fresh_token};
+use crate::{Millis, Result, token};
 
 macro_rules! script {
     ($file:literal) => {
@@ -35,6 +36,9 @@ macro_rules! script {
     };
 }
 
+use script;
+
+static HEADER: LazyLock<Script> = script!("header.lua");
 static READ: LazyLock<Script> = script!("read.lua");
 static LEASE: LazyLock<Script> = script!("lease.lua");
 static WRITE: LazyLock<Script> = script!("write.lua");
@@ -79,9 +83,12 @@ impl Store for RedisStore {
         let (now, mut server, (record, registered, guard, value)) =
             self.reads.call(request).await?;
         let name = &counter.sequence;
-        if server.append_only && self.router.is_single() {
-            let key = self.keys.record(name);
-            server.append_only = self.disk.syncs(&self.router, &key, &server).await?;
+        if server.file != AppendOnlyFile::Off && self.router.is_single() {
+            let file = self.disk.file(&self.router, &self.keys, &server.lineage.process).await?;
+            let had_replica = server.file == AppendOnlyFile::Untrusted(Distrust::Replica);
+            if !had_replica || file == AppendOnlyFile::Untrusted(Distrust::NeverSynced) {
+                server.file = file;
+            }
         }
         Ok(Snapshot {
             now,
@@ -94,9 +101,9 @@ impl Store for RedisStore {
     }
 
     async fn lease(&self, request: &LeaseRequest) -> Result<Option<Leased>> {
-        let LeaseRequest { counter, revision, token, last, limit, least, most, .. } = request;
+        let LeaseRequest { counter, revision, run, last, limit, least, most, .. } = request;
         let mut arguments = vec![counter.label(), request.lineage.clone().unwrap_or_default()];
-        arguments.extend([revision, token, last, limit, least, most].map(i64::to_string));
+        arguments.extend([&revision.0, &run.0, last, limit, least, most].map(i64::to_string));
         let reply: Option<(i64, i64, i64)> =
             self.router.run(&LEASE, &self.keys_of(counter), &arguments).await?;
         Ok(reply.map(|(after, step, ceiling)| Leased { after, through: after + step, ceiling }))
@@ -111,8 +118,8 @@ impl Store for RedisStore {
         let mut keys = vec![self.keys.record(&write.sequence)];
         let mut arguments = vec![
             write.lineage.clone().unwrap_or_default(),
-            write.revision.to_string(),
-            record.map_or(0, |record| record.revision).to_string(),
+            write.revision.0.to_string(),
+            record.map_or(0, |record| record.revision.0).to_string(),
             record.map(Record::encode).unwrap_or_default(),
             if write.registry == Registry::Make { "make" } else { "remove" }.to_owned(),
             write.counters.len().to_string(),
@@ -128,7 +135,7 @@ impl Store for RedisStore {
                         Value::AtLeast(to) => ("at_least", 0, to),
                         Value::Move { from, to } => ("move", from, to),
                     };
-                    (*revision, guard.encode(), action)
+                    (revision.0, guard.encode(), action)
                 }
             };
             arguments.extend([each.counter.label(), action.to_owned(), revision.to_string()]);
@@ -140,8 +147,9 @@ impl Store for RedisStore {
         self.router.run(&WRITE, &keys, &arguments).await
     }
 
-    async fn claim(&self, sequence: &str) -> Result<Option<Token>> {
-        self.router.run(&CLAIM, &[self.keys.record(sequence)], &[]).await
+    async fn claim(&self, sequence: &str) -> Result<Option<Revision>> {
+        let claim: Option<i64> = self.router.run(&CLAIM, &[self.keys.record(sequence)], &[]).await?;
+        Ok(claim.map(Revision))
     }
 
     async fn scan(&self, sequence: &str, partitioned: bool) -> Result<Scan> {
@@ -212,16 +220,27 @@ impl Store for RedisStore {
         for (owner, _) in &owners {
             let _ = write!(pulse.mark, " {}@{}:{}", owner.first_slot, owner.host, owner.port);
         }
+        self.disk.watch(&self.router, &self.keys).await;
         Ok(pulse)
     }
 
     async fn announce(&self) -> Result<()> {
         let key = self.keys.changes();
-        self.router.query(&key, cmd("SET").arg(&key).arg(fresh_token())).await
+        self.router.query(&key, cmd("SET").arg(&key).arg(token::random())).await
     }
 
     async fn sync(&self, sequence: &str) -> Result<()> {
-        self.disk.sync(&self.router, &self.keys.record(sequence)).await
+        self.disk.sync(&self.router, &self.keys, sequence).await
+    }
+
+    async fn header(&self) -> Result<Option<String>> {
+        let key = self.keys.header();
+        self.router.query(&key, cmd("GET").arg(&key)).await
+    }
+
+    async fn put_header(&self, old: Option<&str>, new: &str) -> Result<bool> {
+        let texts = [old.unwrap_or_default(), new].map(str::to_owned);
+        self.router.run(&HEADER, &[self.keys.header()], &texts).await
     }
 
     fn as_redis(&self) -> Option<&Router> {

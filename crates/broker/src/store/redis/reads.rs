@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{READ, Router, Time, keys, millis};
 use crate::{
     Error, Millis, Result,
-    store::{Lineage, Server, batcher::Work},
+    store::{AppendOnlyFile, Distrust, Lineage, Server, batcher::Work},
 };
 
 pub(super) struct Reads(pub Arc<Router>);
@@ -35,22 +35,24 @@ impl Work for Reads {
     }
 
     async fn run(&self, requests: &[Request]) -> Result<Vec<Self::Reply>> {
-        type Reply = (Time, (String, String, u64), [bool; 4], Vec<Stored>);
+        type Reply = (Time, (String, String, u64, u64), [bool; 4], Vec<Stored>);
         let keys: Vec<_> = requests.iter().flat_map(|request| request.keys.clone()).collect();
         let labels: Vec<_> = requests.iter().map(|request| request.label.clone()).collect();
-        let (time, (replication, run, followed), flags, stored): Reply =
+        let (time, (replication, process, followed, reloads), flags, stored): Reply =
             self.0.run(&READ, &keys, &labels).await?;
         if stored.len() != requests.len() {
             return Err(Error::Unreadable(format!("{} left out a counter", self.url())));
         }
-        let [inherited, append_only, replicated, backlog] = flags;
-        let server = Server {
-            lineage: Lineage { replication, run, followed },
-            inherited,
-            append_only,
-            replaceable: replicated || !self.0.is_single(),
-            backlog,
+        let [inherited, has_file, has_replica, had_replica] = flags;
+        let replaceable = has_replica || !self.0.is_single();
+        // What a single server's file is worth takes further calls, which the store makes.
+        let file = match has_file {
+            false => AppendOnlyFile::Off,
+            true if replaceable || had_replica => AppendOnlyFile::Untrusted(Distrust::Replica),
+            true => AppendOnlyFile::Untrusted(Distrust::UnknownPolicy),
         };
+        let lineage = Lineage { replication, process, followed, reloads: Some(reloads) };
+        let server = Server { lineage, inherited, file, replaceable };
         Ok(stored.into_iter().map(|stored| (millis(time), server.clone(), stored)).collect())
     }
 }

@@ -1,7 +1,8 @@
 //! Sends commands to the primary that holds their key, through failovers and slot moves.
 //!
-//! Nothing is ever sent twice unless Redis said that it did not run. The crate's own Sentinel and
-//! Cluster clients do not follow failovers or resend by themselves, so they are not used.
+//! Nothing is ever sent twice unless Redis said that it did not run. That is why the `redis`
+//! crate's own clients are not used: its cluster client resends commands by itself, and its
+//! Sentinel client takes the first answer, even that of a sentinel which is cut off.
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
@@ -261,6 +262,10 @@ impl Router {
                 setup("check the host's name, or name the certificate's signer in SSL_CERT_FILE")
             }
             (_, Some("MOVED")) if self.is_single() => setup("use a redis+cluster:// URL"),
+            (_, Some("NOLINEAGE")) => setup(
+                "idlease could not tell when this server forgets, so it is safe neither alone nor \
+                 with a ledger. Use a SQL database as the store: the ledger itself, if you have one",
+            ),
             (_, Some("WRONGTYPE")) => Error::Unreadable(format!("{text} (in {})", self.url)),
             (_, Some("NOPERM" | "ERR")) if !is_passing(&text) => setup(&format!(
                 "idlease needs Redis 6.2 or later, its keys, and these commands, inside scripts \

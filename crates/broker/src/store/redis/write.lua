@@ -18,7 +18,7 @@ for i = 1, count do
     local guard = redis.call('HGET', guards_key, label)
     local value = redis.call('GET', counter_key)
     if
-      redis.call('EXISTS', guards_key) == 0
+      (redis.call('EXISTS', guards_key) == 0 and registry ~= 'make')
       or (guard and guard_field(guard, '"revision":') or '0') ~= guard_revision
       or (action == 'at_least' and not value)
       or (action == 'move' and value ~= from)

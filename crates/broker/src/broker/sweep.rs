@@ -1,0 +1,72 @@
+//! Removing counters: those of closed periods, and those of a deleted sequence.
+
+use super::Broker;
+use crate::{
+    Counter, Period, Result,
+    decide::{
+        View,
+        step::{Depth, Place},
+    },
+    record::{Record, State},
+    store::{Change, CounterId, CounterWrite, Registry, Write},
+};
+
+/// How many counters one write removes, so that Redis is never busy for long.
+const REMOVALS: usize = 200;
+
+impl Broker {
+    /// Closes the periods before `keep`, and removes their counters. Of all the clients that call
+    /// this, one does the work.
+    pub async fn sweep(&self, counter: &Counter, keep: Period) -> Result<()> {
+        let name = &counter.id().sequence;
+        let view = self.settle_record(name, Depth::Record).await?;
+        let is_due = |view: &View| view.record.is_in_service() && view.record.swept < keep;
+        if let Some(view) = view.filter(is_due)
+            && view.record.definition.format == counter.known().record.definition.format
+            && self.sweep_at(Place::Store, &view, keep).await?
+            && self.ledger.is_some()
+            && let Some(source) = self.settle_record(name, Depth::LastWord).await?
+            && source.record.id == view.record.id
+        {
+            self.sweep_at(Place::Ledger, &source, keep).await?;
+        }
+        Ok(())
+    }
+
+    /// The record is written first, so that a removed counter is never taken for a new one.
+    async fn sweep_at(&self, place: Place, view: &View, keep: Period) -> Result<bool> {
+        let periods = self.scan(view).await?.cells.into_iter().map(|(id, _)| id.period);
+        let latest = periods.filter(|&period| period < keep).max();
+        let unknown = view.record.swept.previous();
+        let last_removed = latest.max(Some(view.record.last_removed.unwrap_or(unknown)));
+        let open_from = view.record.open_from.max(keep.first(view.rules.printed()));
+        let write = view.record_write(Record { open_from, swept: keep, last_removed, ..view.record.clone() });
+        if !self.write_at(place, &write).await? {
+            return Ok(false);
+        }
+        let written = View { record: write.record.expect("a record was written"), ..view.clone() };
+        self.remove(place, &written, |id| Some(id.period) <= latest).await?;
+        Ok(true)
+    }
+
+    /// Removes the counters that `is_doomed` picks, for as long as the record stays as in `view`.
+    pub(super) async fn remove(
+        &self,
+        place: Place,
+        view: &View,
+        is_doomed: impl Fn(&CounterId) -> bool,
+    ) -> Result<bool> {
+        let counters = self.scan(view).await?.cells.into_iter().map(|(id, _)| id).filter(is_doomed);
+        let removals: Vec<_> =
+            counters.map(|counter| CounterWrite { counter, change: Change::Remove }).collect();
+        for counters in removals.chunks(REMOVALS) {
+            if !self.write_at(place, &Write { counters: counters.to_vec(), ..view.empty_write() }).await? {
+                return Ok(false);
+            }
+        }
+        if view.record.definition.partitioned && view.record.state == State::Deleted {
+            return self.write_at(place, &Write { registry: Registry::Remove, ..view.empty_write() }).await;
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,73 @@
+//! Which counters a user's floor speaks of, and what it does to the record.
+
+use super::{View, record};
+use crate::{
+    Cause, Floor, Period, Unit,
+    counter::is_ahead,
+    error::{Result, invalid},
+    in_use::Highest,
+    record::{Record, StoredFloor},
+};
+
+/// What the user has vouched for, from the present period on.
+#[derive(Debug, Default)]
+pub(crate) struct Floors {
+    /// A floor for the present period of all partitions.
+    pub shared: Option<i64>,
+    /// Floors for single counters.
+    pub single: Highest,
+    /// The only partition that was vouched for. Without one, any other counter has used nothing.
+    pub only: Option<String>,
+}
+
+impl Floors {
+    /// From the highest ID or number, of this partition, of the one that it prints, or of all.
+    pub fn above(view: &View, floor: &Floor, partition: Option<&str>, is_for_all: bool) -> Result<Floors> {
+        let current = view.current_period();
+        let floor = floor.resolve(&view.rules, current, is_for_all)?;
+        if partition.is_some() {
+            view.rules.check_partition(partition)?;
+        }
+        let only = match (partition, floor.partition.as_deref()) {
+            _ if is_for_all => None,
+            (Some(named), Some(printed)) if named != printed => {
+                invalid!("the floor belongs to the partition {printed:?}, not to {named:?}")
+            }
+            (named, printed) => named.or(printed).map(str::to_owned),
+        };
+        let serial = floor.serial_in(current);
+        let single = serial.filter(|_| only.is_some()).map(|serial| ((only.clone(), current), serial));
+        Ok(Floors { shared: serial.filter(|_| only.is_none()), single: single.into_iter().collect(), only })
+    }
+
+    /// From all IDs or numbers that are in use.
+    pub fn in_use(view: &View, mut single: Highest) -> Floors {
+        Floors { shared: single.remove(&(None, view.current_period())), single, only: None }
+    }
+
+    /// The record with these floors, which were read in the period `current`. They say nothing of
+    /// earlier periods, so those are closed.
+    pub fn stored_in(&self, view: &View, current: Period) -> Record {
+        let mut record = view.record.clone();
+        if let Some(above) = self.shared.filter(|&above| above > view.rules.origin()) {
+            record.raise_floor(StoredFloor { above, through: current }, current);
+        }
+        record.has_counter_floors |= !self.single.is_empty();
+        record.open_from = record.open_from.max(current.first(view.rules.printed()));
+        record
+    }
+}
+
+/// If a clock that was ahead has closed the present date: the view with that open again, in doubt.
+pub(crate) fn reopened(view: &View, open_from: Period) -> Option<View> {
+    let today = view.rules.period(view.now);
+    let mut record = record::doubted(view, Cause::Rollback);
+    (record.open_from, record.swept) = (today.first(view.rules.printed()), today.previous());
+    is_ahead(&view.rules, open_from, view.now).then(|| View { record, ..view.clone() })
+}
+
+/// Whether counters of periods that are yet to come may have been used, and removed.
+pub(crate) fn has_lost_later_periods(view: &View) -> bool {
+    let last_removed = view.record.last_removed.unwrap_or(view.record.swept.previous());
+    view.rules.reset() != Unit::Never && last_removed > view.rules.period(view.now)
+}

@@ -1,0 +1,196 @@
+//! Giving a ledger what Redis has: when a sequence joins it, and when it has gone back.
+//!
+//! No counter in the ledger is ever lowered. One is left sound only if Redis can show that it is
+//! not behind; any other keeps what Redis knows as a report, and needs a floor.
+
+use std::collections::BTreeMap;
+
+use super::{
+    View, counter, grant, record,
+    step::{Event, Place, Step},
+    succession,
+};
+use crate::{
+    Cause, Millis, Result,
+    guard::Grant,
+    record::{Disk, Record, State},
+    store::{Cell, CounterId, CounterWrite, Guard, Scan, Snapshot, Value, Write},
+    token::{FloorEpoch, PrimaryEpoch},
+};
+
+/// What to write to the ledger, in one transaction.
+pub(crate) struct Merged {
+    record: Record,
+    counters: Vec<CounterWrite>,
+    /// Why the sequence needs a floor now, if the merge has brought that about.
+    pub stopped_by: Option<Cause>,
+}
+
+impl Merged {
+    pub fn into_step(self, front: &View, ledger: &Snapshot, held: Option<&View>, event: Event) -> Result<Step> {
+        let vacant = View::new(&front.id, ledger, self.record.clone())?;
+        let view = held.unwrap_or(&vacant);
+        let record = record::stamped(view, Record { disk: Disk::Ignored, ledger: None, ..self.record });
+        let write = Box::new(Write { counters: self.counters, ..view.record_write(record) });
+        Ok(if held.is_some() { Step::Write } else { Step::Create }(Place::Ledger, write, event))
+    }
+}
+
+/// Covers all that a lone Redis has leased. `held` is what the ledger has under that name.
+pub(crate) fn lone_redis(front: &View, held: Option<&View>, scans: &(Scan, Scan)) -> Merged {
+    let is_in_doubt = succession::is_in_doubt(front, &scans.0);
+    let mut record = match held {
+        None => front.record.clone(),
+        Some(held) if held.record.id == front.record.id => held.record.clone(),
+        Some(held) if held.record.state == State::Deleted => Record {
+            primary_epoch: PrimaryEpoch::fresh(),
+            floor_epoch: FloorEpoch::fresh(),
+            doubt: front.record.doubt.clone().filter(|_| is_in_doubt).or(held.record.doubt.clone()),
+            ..front.record.clone()
+        },
+        Some(held) if is_in_doubt => record::doubted(held, Cause::Adopted),
+        Some(held) => held.record.clone(),
+    };
+    [Some(front), held].into_iter().flatten().for_each(|from| add_bounds(&mut record, from));
+    let is_sound = |cell: &Cell| {
+        let epoch = cell.guard.as_ref().map(|guard| guard.floor_epoch);
+        record.doubt.is_none() || epoch == Some(record.floor_epoch)
+    };
+    let counters = carry_all(front, &record, scans, is_sound);
+    Merged { record, counters, stopped_by: None }
+}
+
+/// Whether the mirror in Redis shows a change that the ledger's record lacks. It was copied from
+/// that record, so the ledger has then gone back.
+pub(crate) fn is_ahead(front: &View, held: &View) -> bool {
+    match front.record.id == held.record.id {
+        true => caught_up(front, &held.record) != held.record,
+        false => front.record.generation > held.record.generation,
+    }
+}
+
+/// Repairs a ledger that went back for this `cause`. `basis` is its view, and whether the record
+/// in that is its own.
+pub(crate) fn mirror(
+    front: &View,
+    (basis, is_held): (&View, bool),
+    scans: &(Scan, Scan),
+    cause: Cause,
+    believes_redis: bool,
+    own_time: Millis,
+) -> Merged {
+    let is_same = is_held && basis.record.id == front.record.id;
+    let is_later = !is_held || (!is_same && is_ahead(front, basis));
+    let mut record = match (is_same, is_later) {
+        (true, _) => caught_up(front, &basis.record),
+        (_, true) => front.record.clone(),
+        _ => basis.record.clone(),
+    };
+    let is_believed = believes_redis
+        && grant::is_intact(front)
+        && (record.id, record.floor_epoch) == (front.record.id, front.record.floor_epoch);
+    if is_believed {
+        record.open_from = record.open_from.max(front.record.open_from);
+    }
+    let has_latest_grant = |cell: &Cell| {
+        let running = grant::running(&front.record, cell);
+        is_believed && running.is_some_and(|(_, guard)| grant::is_latest(guard, None))
+    };
+
+    // Redis has every grant that the ledger has lost if it has met no fault since the sequence
+    // was created, or since it was given a grant that the ledger still knows of.
+    let held: BTreeMap<_, _> = scans.1.cells.iter().map(|(id, cell)| (id, cell)).collect();
+    let has_older_grant = scans.0.cells.iter().any(|(id, cell)| {
+        let grant = held.get(id).and_then(|held| held.guard.as_ref()?.grant);
+        let run = grant::running(&front.record, cell).map(|(_, guard)| guard.run);
+        grant.is_some_and(|grant| Some(grant.owner) == run)
+    });
+    let is_whole = is_believed && scans.0.whole && (front.record.is_in_first_epoch() || has_older_grant);
+    if is_whole || record.state == State::Deleted {
+        let is_sound = |cell: &Cell| record.doubt.is_none() || has_latest_grant(cell);
+        let counters = carry_all(front, &record, scans, is_sound);
+        let counters = if record.state == State::Deleted { Vec::new() } else { counters };
+        return Merged { record, counters, stopped_by: None };
+    }
+
+    // Otherwise it can speak only for counters that it is leasing from now.
+    let view = View { record, rules: if is_same || is_later { front } else { basis }.rules.clone(), ..basis.clone() };
+    let mut record = record::doubted(&view, cause);
+    let is_only_counter = |id: &CounterId| id.partition.is_none() && id.period == view.current_period();
+    let is_covered = scans.0.cells.iter().any(|(id, cell)| is_only_counter(id) && has_latest_grant(cell));
+    if is_covered {
+        record = record::vouched(&view, record, own_time);
+    }
+    let counters = match is_same || is_later {
+        true => carry_all(front, &record, scans, has_latest_grant),
+        false => Vec::new(),
+    };
+    Merged { record, counters, stopped_by: (!is_covered).then_some(cause) }
+}
+
+/// `held` with each change of the mirror's that only ever goes one way.
+fn caught_up(front: &View, held: &Record) -> Record {
+    let (mut record, mirror) = (held.clone(), &front.record);
+    let (new, old) = (&mirror.definition, &held.definition);
+    if new.max > old.max || new.narrower.len() > old.narrower.len() {
+        record.definition = new.clone();
+        (record.original, record.manifest) = (mirror.original.clone(), mirror.manifest.clone());
+    }
+    if mirror.state != State::Live && held.state == State::Live {
+        (record.state, record.doubt) = (mirror.state, mirror.doubt.clone());
+    }
+    add_bounds(&mut record, front);
+    record
+}
+
+/// Adds the floors and the past of `from`'s record.
+fn add_bounds(record: &mut Record, from: &View) {
+    let current = from.current_period();
+    if let Some(floor) = from.record.floor.filter(|floor| floor.through >= current) {
+        record.raise_floor(floor, current);
+    }
+    record.has_counter_floors |= from.record.has_counter_floors;
+    for past in &from.record.past {
+        succession::remember(&mut record.past, past.clone());
+    }
+}
+
+/// The changes that bring the ledger's counters, under `record`, up to those in Redis.
+fn carry_all(
+    front: &View,
+    record: &Record,
+    (in_redis, in_ledger): &(Scan, Scan),
+    is_sound: impl Fn(&Cell) -> bool,
+) -> Vec<CounterWrite> {
+    let mut held: BTreeMap<_, _> = in_ledger.cells.iter().cloned().collect();
+    let mut ledger = View { server: None, record: record.clone(), ..front.clone() };
+    let carry_one = |(id, cell): &(CounterId, Cell)| {
+        (ledger.id, ledger.cell) = (id.clone(), held.remove(id).unwrap_or_default());
+        carry(cell, &ledger, is_sound(cell))
+    };
+    in_redis.cells.iter().filter_map(carry_one).collect()
+}
+
+fn carry(cell: &Cell, ledger: &View, is_sound: bool) -> Option<CounterWrite> {
+    let (from, in_redis) = (cell.guard.as_ref()?, counter::highest_known(cell)?);
+    let in_ledger = counter::highest_known(&ledger.cell);
+    let bound = in_ledger.unwrap_or(in_redis).max(in_redis);
+    let old = ledger.cell.guard.clone();
+    let floor = from.floor.max(old.as_ref().and_then(|old| old.floor));
+    // Its ceiling stands as its grant, so the counter carries on without a gap.
+    let grant = Some(Grant { owner: from.run, after: from.base, through: from.ceiling });
+    let (guard, value) = match old {
+        Some(old) if old.floor_epoch == ledger.record.floor_epoch => {
+            if in_ledger == Some(bound) && old.floor == floor {
+                return None;
+            }
+            (Guard { floor, grant, ..old }, Value::AtLeast(bound))
+        }
+        _ if is_sound => {
+            let put = counter::new_run(ledger, bound, None);
+            (Guard { floor, grant, ..put.guard }, put.value)
+        }
+        old => (Guard { floor, high_water: bound, ..old.unwrap_or_default() }, Value::Keep),
+    };
+    Some(ledger.counter_change(guard, value))
+}

@@ -1,0 +1,153 @@
+//! What a name has printed stays printed: carrying it into a tombstone, and out of that into the
+//! next sequence of the name.
+
+use super::{
+    View, counter,
+    record::{self, PERIOD_MARGIN},
+};
+use crate::{
+    Definition, Error, Period, Result, Rules, Unit,
+    record::{Doubt, Past, Record, State, StoredFloor},
+    store::{Cell, CounterId, CounterWrite, Guard, Scan, Value},
+};
+
+/// How many different formats one name remembers.
+const MOST_PAST: usize = 64;
+
+/// Whether some counter that may still be used lacks a floor.
+pub(crate) fn is_in_doubt(view: &View, scan: &Scan) -> bool {
+    let has_resumed = scan.cells.iter().any(|(id, cell)| {
+        let epoch = cell.guard.as_ref().map(|guard| guard.floor_epoch);
+        id.period == view.current_period() && epoch == Some(view.record.floor_epoch)
+    });
+    record::open_doubt(view).is_some() && (view.record.definition.partitioned || !has_resumed)
+}
+
+/// The last value that a counter has leased, or the highest that it may have.
+pub(crate) fn last_leased(record: &Record, cell: &Cell) -> Option<i64> {
+    let guard = cell.guard.as_ref().filter(|guard| guard.primary_epoch == record.primary_epoch);
+    let exact = guard.and_then(|guard| Some(cell.value?.max(guard.floor.unwrap_or(i64::MIN))));
+    exact.or(counter::highest_known(cell))
+}
+
+/// What remains of a sequence that is being deleted: one floor above all its counters.
+pub(crate) fn tombstone(view: &View, scan: &Scan) -> Record {
+    let highest = scan.cells.iter().filter_map(|(_, cell)| last_leased(&view.record, cell)).max();
+    let latest = scan.cells.iter().map(|(id, _)| id.period).max().unwrap_or_default();
+
+    let mut record = Record { state: State::Deleted, ..view.record.clone() };
+    if let Some(above) = highest.filter(|&highest| highest > view.rules.origin()) {
+        let soon = view.rules.date(view.now + PERIOD_MARGIN);
+        let through = soon.max(latest.last(view.rules.printed())).max(record.open_from);
+        record.raise_floor(StoredFloor { above, through }, view.current_period());
+    }
+    record.doubt.take_if(|_| !is_in_doubt(view, scan));
+    record
+}
+
+/// `view`'s record, which is newly made, with what the tombstone of its name passes on.
+pub(crate) fn successor(view: &View, tombstone: &View) -> Result<Record> {
+    let (mut record, old) = (view.record.clone(), &tombstone.record);
+    record.open_from = record.open_from.max(old.open_from.first(view.rules.printed()));
+    record.generation = record.generation.max(old.generation.saturating_add(1));
+    if let Some(doubt) = &old.doubt {
+        let through = record::doubted(view, doubt.cause).doubt.map_or(doubt.through, |d| d.through);
+        record.doubt = Some(Doubt { through, reports_due: None, ..doubt.clone() });
+    }
+    let mut view = View { record, ..view.clone() };
+    let current = view.current_period();
+    old.floor.inspect(|&floor| view.record.raise_floor(floor, current));
+
+    let own = Some(past_of(tombstone)).filter(|past| {
+        let has_printed = past.highest.is_some() || old.open_from != Period::NONE;
+        has_printed && !prints_alike(&past.definition, &view.record.definition)
+    });
+    old.past.iter().cloned().chain(own).for_each(|past| remember(&mut view.record.past, past));
+    if view.record.past.len() > MOST_PAST {
+        let reason = format!("has had {MOST_PAST} different formats, which is the limit");
+        return Err(Error::conflict(&view.id.sequence, reason));
+    }
+    if let Some(floor) = floor_above_past(&view, &view.rules)? {
+        view.record.raise_floor(floor, current);
+    }
+    Ok(view.record)
+}
+
+/// The floor above which `rules` print nothing that the name has printed before.
+fn floor_above_past(view: &View, rules: &Rules) -> Result<Option<StoredFloor>> {
+    let (current, mut floor) = (view.current_period(), None::<StoredFloor>);
+    for past in &view.record.past {
+        let Some(needed) = rules.overlap(past, current)? else { continue };
+        // It may begin with a period that is full, but not stay full beyond that.
+        let is_lasting = needed.through.within(rules.reset()) > rules.period(view.now + PERIOD_MARGIN);
+        if needed.above >= rules.limit(current) && (is_lasting || rules.reset() == Unit::Never) {
+            let earlier = past.definition.format.as_deref().unwrap_or("{seq}");
+            let reason = format!(
+                "once had the format {earlier}, and this definition could print those numbers \
+                 again; give it other text, or use another name"
+            );
+            return Err(Error::conflict(&view.id.sequence, reason));
+        }
+        floor = Some(floor.map_or(needed, |floor| floor.join(needed)));
+    }
+    Ok(floor)
+}
+
+/// Refuses an alteration after which the sequence could print what its name has printed before.
+pub(crate) fn check_altered(view: &View, altered: &Rules) -> Result<()> {
+    let is_covered = |needed| view.record.floor.is_some_and(|floor| floor.join(needed) == floor);
+    if floor_above_past(view, altered)?.is_none_or(is_covered) {
+        return Ok(());
+    }
+    let reason = "would then print numbers that its name has printed under an earlier format";
+    Err(Error::conflict(&view.id.sequence, reason))
+}
+
+/// A counter that is written with its new record, and that has used all up to `value`.
+pub(crate) fn first_counter(view: &View, id: CounterId, value: i64) -> CounterWrite {
+    let view = view.at(id, Cell::default());
+    let value = view.rules.align(value).max(view.least_value());
+    match view.record.doubt {
+        None => {
+            let put = counter::new_run(&view, value, None);
+            view.counter_change(put.guard, put.value)
+        }
+        Some(_) => view.counter_change(Guard { high_water: value, ..Guard::default() }, Value::Keep),
+    }
+}
+
+fn past_of(tombstone: &View) -> Past {
+    let record = &tombstone.record;
+    // While it lacks a floor, any serial up to its last date may be in use.
+    let unknown = record.doubt.as_ref().map(|_| StoredFloor {
+        above: record.definition.max,
+        through: tombstone.rules.date(tombstone.now + PERIOD_MARGIN),
+    });
+    let dated = record.floor.map(|floor| match floor.through {
+        Period::NONE => StoredFloor { through: tombstone.rules.date(tombstone.now), ..floor },
+        _ => floor,
+    });
+    let highest = dated.into_iter().chain(unknown).reduce(StoredFloor::join);
+    Past { definition: record.definition.clone(), swept: record.swept, highest }
+}
+
+/// Whether the same serial, date and partition give the same text under both. A floor then keeps
+/// the later one above the earlier, and nothing else needs to be remembered.
+fn prints_alike(one: &Definition, other: &Definition) -> bool {
+    let shape = |each: &Definition| {
+        (each.format.clone(), each.timezone.clone(), each.reset, each.narrower.clone())
+    };
+    shape(one) == shape(other)
+}
+
+/// Adds `new` to a name's past, in which each format stands once.
+pub(crate) fn remember(all: &mut Vec<Past>, new: Past) {
+    match all.iter_mut().find(|old| prints_alike(&old.definition, &new.definition)) {
+        Some(old) => {
+            old.highest = old.highest.into_iter().chain(new.highest).reduce(StoredFloor::join);
+            old.swept = old.swept.max(new.swept);
+            old.definition.max = old.definition.max.max(new.definition.max);
+        }
+        None => all.push(new),
+    }
+}

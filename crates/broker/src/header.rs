@@ -1,0 +1,70 @@
+//! What is stored about a whole store, under one prefix. Clients of format 1 never read it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{lineage::Lineage, store::Timeline, token::LedgerId};
+
+/// The header of a SQL store or a ledger. That it exists shows that the user set the store up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SqlHeader {
+    pub version: HeaderVersion,
+    pub names: Names,
+    /// The lineage in which `names` was set. It also stands for any record that has none.
+    pub lineage: Option<Lineage>,
+    /// Where it lay when it last served as a ledger. See `Store::place`.
+    pub place: Vec<String>,
+    /// Names that the user has said were lost.
+    pub lost: Vec<String>,
+}
+
+/// Whether a SQL store has a record of every name that was ever used with it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Names {
+    #[default]
+    All,
+    /// It is a new ledger, and has yet to be given those that Redis has.
+    Arriving,
+    /// It went back to an older state, which lacks those that were created since.
+    Some,
+}
+
+impl SqlHeader {
+    /// Keeps `name` from counting as new. Beyond `most` such names, none counts as new.
+    pub fn note_lost(&mut self, name: &str, most: usize) {
+        if self.lost.len() >= most {
+            self.names = Names::Some;
+        } else if !self.lost.iter().any(|lost| lost == name) {
+            self.lost.push(name.to_owned());
+        }
+    }
+
+    /// Whether a name that has no record here has never been used.
+    pub fn proves_new(&self, name: &str, timeline: Option<&Timeline>) -> bool {
+        let stamped = timeline.zip(self.lineage.as_ref());
+        self.names == Names::All
+            && stamped.is_none_or(|(now, then)| now.continues(then))
+            && !self.lost.iter().any(|lost| lost == name)
+    }
+}
+
+/// The header of a Redis that has a ledger. It is lost with Redis's other keys, and written again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RedisHeader {
+    pub version: HeaderVersion,
+    pub ledger: LedgerId,
+    /// The last sign that a copy of the ledger was used with this Redis, for `doctor` to tell.
+    pub second_ledger: Option<String>,
+}
+
+/// Headers came with format 2.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct HeaderVersion(u32);
+
+impl Default for HeaderVersion {
+    fn default() -> HeaderVersion {
+        HeaderVersion(2)
+    }
+}

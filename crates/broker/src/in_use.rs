@@ -1,0 +1,127 @@
+//! Reading the IDs or numbers that are in use, as a database's client prints them.
+//!
+//! A number that is misread as none would be handed out again. So only lines that cannot hold one
+//! are passed over, and any other must be a number of the sequence.
+
+use std::{collections::BTreeMap, io::BufRead};
+
+use crate::{
+    Period, Rules,
+    error::{Error, Result, invalid},
+    name,
+};
+
+/// The longest line, in bytes.
+const MAX_LINE: usize = 4096;
+
+/// The most counters that one list can name.
+pub(crate) const MAX_COUNTERS: usize = 5_000_000;
+
+/// The highest serial in use, by partition and period.
+pub(crate) type Highest = BTreeMap<(Option<String>, Period), i64>;
+
+pub(crate) struct InUse {
+    pub rules: Rules,
+    /// The name's earlier definitions, whose numbers may be in the same column.
+    pub earlier: Vec<Rules>,
+    /// Earlier periods are closed, so their numbers are not kept.
+    pub from: Period,
+}
+
+impl InUse {
+    /// Its memory grows with the partitions, not with the lines.
+    pub fn read(&self, mut input: impl BufRead) -> Result<Highest> {
+        let (mut highest, mut has_number) = (Highest::new(), false);
+        let (mut bytes, mut count, mut after_return) = (Vec::new(), 0_u64, false);
+        while let Some(end) = read_line(&mut input, &mut bytes, count + 1)? {
+            let is_second_half = after_return && end == b'\n' && bytes.is_empty();
+            (count, after_return) = (count + u64::from(!is_second_half), end == b'\r');
+            let at_line = |cause: &dyn std::fmt::Display| Error::Invalid(format!("line {count}: {cause}"));
+            let line = str::from_utf8(&bytes).map_err(|_| at_line(&"it is not UTF-8 text"))?;
+            let line = line.trim_start_matches('\u{feff}');
+            match self.numbers(line) {
+                Ok(numbers) => {
+                    has_number = true;
+                    for (counter, serial) in numbers.into_iter().filter(|(at, _)| at.1 >= self.from) {
+                        let known = highest.entry(counter).or_insert(serial);
+                        *known = serial.max(*known);
+                    }
+                }
+                Err(_) if holds_no_number(line) => {}
+                Err(_) if self.earlier.iter().any(|rules| rules.parse_loosely(bare(line)).is_ok()) => {}
+                Err(error) => return Err(at_line(&error)),
+            }
+            if highest.len() > MAX_COUNTERS {
+                return Err(at_line(&format!("the list names over {MAX_COUNTERS} counters")));
+            }
+        }
+        if !has_number {
+            invalid!("the list holds no number; if none is in use, give the floor 0 instead");
+        }
+        Ok(highest)
+    }
+
+    /// What a line can mean. Raising a counter too many is safe, so if it has two readings, both count.
+    fn numbers(&self, line: &str) -> Result<Vec<((Option<String>, Period), i64)>> {
+        let (definition, line) = (self.rules.definition(), bare(line));
+        let read = |column: Option<&str>, text: &str| {
+            let (printed, period, serial) = self.rules.read_in_use(text)?;
+            let column = column.filter(|_| printed.is_none());
+            column.map(name::check_partition).transpose()?;
+            let partition = printed.or(column.map(str::to_owned));
+            match (definition.partitioned, partition.is_some()) {
+                (true, false) => invalid!("{text:?} lacks its partition; put that and a tab before it"),
+                (false, true) => invalid!("{line:?} has two columns, but the sequence has no partitions"),
+                _ => Ok(((partition, period), serial)),
+            }
+        };
+        let whole = read(None, line);
+        let split = ['\t', '|', ';', ','].into_iter().find_map(|separator| {
+            let (column, text) = line.rsplit_once(separator)?;
+            Some(read(Some(&bare(column).replace("\"\"", "\"")), bare(text)))
+        });
+        match (whole, split) {
+            (Ok(whole), split) => Ok([whole].into_iter().chain(split.and_then(Result::ok)).collect()),
+            (Err(_), Some(split)) => Ok(vec![split?]),
+            (Err(error), None) => Err(error),
+        }
+    }
+}
+
+/// A cell without a table's borders, the separators of empty columns, and the quotes around it.
+fn bare(cell: &str) -> &str {
+    let cell = cell.trim_end_matches(|c: char| c.is_whitespace() || "|;,".contains(c));
+    let cell = cell.trim_start_matches(|c: char| c.is_whitespace() || c == '|');
+    let inner = cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    inner.filter(|inner| !inner.replace("\"\"", "").contains('"')).map_or(cell, str::trim)
+}
+
+/// Whether this is an empty row, a heading, a ruler, a `NULL`, or a count of rows.
+fn holds_no_number(line: &str) -> bool {
+    let words: Vec<_> = line.trim().trim_start_matches('(').split(' ').collect();
+    let is_count = matches!(words[..], [count, "row)" | "rows)"] | [count, "row" | "rows", "in", "set", ..]
+        if count.bytes().all(|byte| byte.is_ascii_digit()));
+    is_count || !line.contains(char::is_numeric)
+}
+
+/// Reads up to the next `\n` or `\r`, which it returns. The last line may lack one.
+fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>, number: u64) -> Result<Option<u8>> {
+    line.clear();
+    loop {
+        let failed = |error| Error::Invalid(format!("cannot read line {number}: {error}"));
+        let ahead = input.fill_buf().map_err(failed)?;
+        if ahead.is_empty() {
+            return Ok((!line.is_empty()).then_some(b'\n'));
+        }
+        let end = ahead.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
+        let (length, last) = (end.unwrap_or(ahead.len()), end.map(|end| ahead[end]));
+        if line.len() + length > MAX_LINE {
+            invalid!("line {number} is longer than {MAX_LINE} bytes; give one number a line");
+        }
+        line.extend_from_slice(&ahead[..length]);
+        input.consume(length + usize::from(last.is_some()));
+        if last.is_some() {
+            return Ok(last);
+        }
+    }
+}
