@@ -20,6 +20,16 @@ deref_to_sql_server!(MariaDb);
 impl MariaDb {
     /// Creates a database and starts its server, as `nobody` if the caller is root.
     pub fn start() -> Self {
+        Self::with(&[])
+    }
+
+    /// The same with extra server arguments, such as `"--character-set-server=latin1"`.
+    pub fn with(arguments: &[&str]) -> Self {
+        Self::launch(|command| _ = command.args(arguments))
+    }
+
+    /// Starts a server after `adjust` has added to its command.
+    pub(crate) fn launch(adjust: impl FnOnce(&mut Command)) -> Self {
         let (dir, port) = (scratch_dir(), Port::reserve());
         let path = dir.path().display();
         let shared = [
@@ -35,21 +45,24 @@ impl MariaDb {
                 .args(&shared)
                 .args(["--auth-root-authentication-method=normal", "--skip-test-db"]),
         );
-        let create = format!("CREATE DATABASE IF NOT EXISTS {DATABASE};\n");
+        // The statement stays on this server: each node of a Galera cluster runs its own.
+        let create =
+            format!("SET SESSION wsrep_on = OFF;\nCREATE DATABASE IF NOT EXISTS {DATABASE};\n");
         fs::write(dir.path().join("init.sql"), create).expect("write init.sql");
 
         let mut command = unprivileged("mariadbd", dir.path());
         command.args(&shared).arg(format!("--init-file={path}/init.sql"));
         command.arg(format!("--socket={path}/mariadb.sock"));
         command.args(["--bind-address=127.0.0.1", &format!("--port={}", port.number())]);
+        adjust(&mut command);
         Self(SqlServer::new(Process::start(command, dir), port, &DIALECT))
     }
 }
 
-fn client(port: u16) -> Command {
+fn client(port: u16, database: &str) -> Command {
     let mut client = program("mariadb");
     client.args(["--no-defaults", "--batch", "--skip-column-names", "--connect-timeout=5"]);
     client.args(["--host=127.0.0.1", &format!("--port={port}"), "--user=root"]);
-    client.args(["--database", DATABASE, "--execute"]);
+    client.args(["--default-character-set=utf8mb4", "--database", database, "--execute"]);
     client
 }

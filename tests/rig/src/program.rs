@@ -35,10 +35,17 @@ pub(crate) fn unprivileged(name: &str, dir: &Path) -> Command {
     let mut command = program(name);
     command.current_dir(dir);
     if rustix::process::geteuid().is_root() {
-        chown(dir, Some(NOBODY), Some(NOBODY)).expect("hand the directory to `nobody`");
         command.uid(NOBODY).gid(NOBODY);
     }
+    hand_over(dir);
     command
+}
+
+/// Gives `dir` to the user that [`unprivileged`] commands run as.
+pub(crate) fn hand_over(dir: &Path) {
+    if rustix::process::geteuid().is_root() {
+        chown(dir, Some(NOBODY), Some(NOBODY)).expect("hand the directory to `nobody`");
+    }
 }
 
 /// What the command printed, without the last newline, or else how it failed.

@@ -107,6 +107,22 @@ impl Proxy {
         }
     }
 
+    /// From now on, replaces `from` by `to` in the Lua source of each `EVAL` sent to Redis, and
+    /// makes each `EVALSHA` miss, so that clients send the source. Calls add up, in their order.
+    pub fn rewrite_scripts(&self, from: &str, to: &str) {
+        self.change(|state| state.replacements.push((from.to_owned(), to.to_owned())));
+    }
+
+    /// Ends every [`rewrite_scripts`](Self::rewrite_scripts).
+    pub fn stop_rewriting(&self) {
+        self.change(|state| state.replacements.clear());
+    }
+
+    /// How many scripts were changed so far. It stays 0 if no script holds the text looked for.
+    pub fn scripts_rewritten(&self) -> usize {
+        self.relay.state.lock().scripts_rewritten
+    }
+
     /// The connections so far.
     pub fn connections(&self) -> Connections {
         let state = self.relay.state.lock();

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use crate::port::loopback;
+use crate::rewrite::Rewriter;
 
 /// What a proxy's threads share with its owner.
 #[derive(Default)]
@@ -33,6 +34,9 @@ pub(crate) struct State {
     pub(crate) links: BTreeMap<usize, Link>,
     /// Request bytes by connection, while recording.
     pub(crate) recording: Option<BTreeMap<usize, Vec<u8>>>,
+    /// What to replace in Lua scripts, and by what.
+    pub(crate) replacements: Vec<(String, String)>,
+    pub(crate) scripts_rewritten: usize,
 }
 
 /// One direction of all connections.
@@ -107,6 +111,7 @@ impl Relay {
 
     fn read(&self, id: usize, direction: Direction, mut from: &TcpStream, queue: &Sender<Chunk>) {
         let mut buffer = [0; 16 * 1024];
+        let mut rewriter = Rewriter::default();
         loop {
             let length = match from.read(&mut buffer) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
@@ -122,7 +127,15 @@ impl Relay {
                     recording.entry(id).or_default().extend(bytes);
                 }
             }
-            let _ = queue.send((Instant::now() + state.one_way_delay, bytes.to_vec()));
+            let State { replacements, scripts_rewritten, .. } = &mut *state;
+            let passed = match direction {
+                Direction::Requests => rewriter.pass(bytes, replacements, scripts_rewritten),
+                Direction::Replies => bytes.to_vec(),
+            };
+            // An empty chunk would end the stream, so none is sent for half a command.
+            if length == 0 || !passed.is_empty() {
+                let _ = queue.send((Instant::now() + state.one_way_delay, passed));
+            }
             if length == 0 {
                 return;
             }

@@ -12,8 +12,8 @@ pub(crate) struct Dialect {
     /// `USER` or `USER:PASSWORD`.
     pub(crate) credentials: &'static str,
     pub(crate) database: &'static str,
-    /// The command-line client for a port, to which one statement is appended.
-    pub(crate) client: fn(u16) -> Command,
+    /// The command-line client for a port and a database, to which one statement is appended.
+    pub(crate) client: fn(u16, &str) -> Command,
 }
 
 /// A running SQL server: [`Postgres`](crate::Postgres), [`MariaDb`](crate::MariaDb) and
@@ -44,19 +44,37 @@ impl SqlServer {
 
     /// The same database for a user that the test created; neither argument is escaped.
     pub fn url_as(&self, user: &str, password: &str) -> String {
-        self.format_url(&format!("{user}:{password}"), self.port())
+        self.format_url(&format!("{user}:{password}"), self.port(), self.dialect.database)
+    }
+
+    /// The superuser's URL for another database of this server.
+    pub fn url_of(&self, database: &str) -> String {
+        self.format_url(self.dialect.credentials, self.port(), database)
+    }
+
+    /// Runs `CREATE DATABASE name options`, and returns the superuser's URL for it.
+    #[track_caller]
+    pub fn create_database(&self, name: &str, options: &str) -> String {
+        self.sql(&format!("CREATE DATABASE {name} {options}"));
+        self.url_of(name)
     }
 
     /// Like [`url`](Self::url), through the port of a [`Proxy`](crate::Proxy).
     pub fn url_through(&self, port: u16) -> String {
-        self.format_url(self.dialect.credentials, port)
+        self.format_url(self.dialect.credentials, port, self.dialect.database)
     }
 
     /// Runs a statement as the superuser, and panics if it fails.
     /// Returns a line for each row, with tabs between the columns and no heading.
     #[track_caller]
     pub fn sql(&self, statement: &str) -> String {
-        match self.try_sql(statement) {
+        self.sql_in(self.dialect.database, statement)
+    }
+
+    /// Like [`sql`](Self::sql), in another database.
+    #[track_caller]
+    pub fn sql_in(&self, database: &str, statement: &str) -> String {
+        match try_output((self.dialect.client)(self.port(), database).arg(statement)) {
             Ok(rows) => rows,
             Err(failure) => panic!("{failure}\n{}", self.process.log_tail()),
         }
@@ -64,7 +82,7 @@ impl SqlServer {
 
     /// Like [`sql`](Self::sql), but returns the client's complaint.
     pub fn try_sql(&self, statement: &str) -> Result<String, String> {
-        try_output((self.dialect.client)(self.port()).arg(statement))
+        try_output((self.dialect.client)(self.port(), self.dialect.database).arg(statement))
     }
 
     /// `kill -9`, for the server and all its workers.
@@ -88,13 +106,12 @@ impl SqlServer {
         self.process.thaw();
     }
 
-    fn format_url(&self, credentials: &str, port: u16) -> String {
-        let Dialect { scheme, database, .. } = self.dialect;
-        format!("{scheme}://{credentials}@{}/{database}", loopback(port))
+    fn format_url(&self, credentials: &str, port: u16, database: &str) -> String {
+        format!("{}://{credentials}@{}/{database}", self.dialect.scheme, loopback(port))
     }
 
     fn wait_until_ready(&mut self) {
-        let mut probe = (self.dialect.client)(self.port());
+        let mut probe = (self.dialect.client)(self.port(), self.dialect.database);
         probe.arg("SELECT 1");
         self.process.wait_until_ready(|| try_output(&mut probe).is_ok());
     }

@@ -96,3 +96,23 @@ fn connections_are_silenced_cut_and_refused() {
     proxy.refuse(false);
     assert_eq!(reply(&send_increment(&proxy), LONG), Ok(3));
 }
+
+#[test]
+fn scripts_are_rewritten_until_that_is_stopped() {
+    let (_redis, proxy) = start();
+    let mut client = redis::Client::open(proxy.redis_url()).unwrap().get_connection().unwrap();
+    // Long enough to arrive in several pieces.
+    let source = format!("return 'old' --{}", "x".repeat(100_000));
+    let digest = redis::Script::new(&source).get_hash().to_owned();
+    let mut run =
+        |command, script| redis::cmd(command).arg(script).arg(0).query::<String>(&mut client);
+    assert_eq!(run("EVAL", &source).unwrap(), "old");
+
+    proxy.rewrite_scripts("'old'", "'rewritten'");
+    assert_eq!(run("EVALSHA", &digest).unwrap_err().code(), Some("NOSCRIPT"));
+    assert_eq!(run("EVAL", &source).unwrap(), "rewritten");
+    assert_eq!(proxy.scripts_rewritten(), 1);
+
+    proxy.stop_rewriting();
+    assert_eq!(run("EVALSHA", &digest).unwrap(), "old");
+}
