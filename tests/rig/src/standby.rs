@@ -30,6 +30,12 @@ impl std::ops::Deref for Standby {
     }
 }
 
+impl std::ops::DerefMut for Standby {
+    fn deref_mut(&mut self) -> &mut Postgres {
+        &mut self.server
+    }
+}
+
 impl Postgres {
     /// Copies this server with `pg_basebackup`, and waits until the copy streams from it.
     pub fn standby(&self, commits: Commits) -> Standby {

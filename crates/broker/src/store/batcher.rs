@@ -1,7 +1,7 @@
 //! Sends requests that wait at the same moment to the store together.
 //!
 //! A request joins only a batch that has not begun, so it sees all that was done before it was
-//! made. A lone request waits for no company.
+//! made. A batch begins as soon as a worker is free, however few requests wait.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -15,8 +15,27 @@ use tokio::{sync::oneshot, time::Instant};
 
 use crate::error::{Error, Result};
 
-/// A request that has waited longer for its batch to begin fails.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a request may queue for a connection before it fails with [`stayed_busy`].
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) fn stayed_busy(url: &str) -> Error {
+    Error::unavailable(url, "all connections stayed busy")
+}
+
+/// Why a batch of several requests got no replies.
+pub(super) enum Unserved {
+    /// All of them fail with this error.
+    Failed(Error),
+    /// Nothing was done, and one request may be to blame, so each must be run by itself.
+    Split,
+}
+
+/// An error that is not retryable may be one request's alone, such as a damaged record.
+impl From<Error> for Unserved {
+    fn from(error: Error) -> Unserved {
+        if error.is_retryable() { Unserved::Failed(error) } else { Unserved::Split }
+    }
+}
 
 /// One kind of request that a store can serve many of at once.
 pub(super) trait Work: Send + Sync + 'static {
@@ -39,6 +58,14 @@ pub(super) trait Work: Send + Sync + 'static {
         &self,
         requests: &[Self::Request],
     ) -> impl Future<Output = Result<Vec<Self::Reply>>> + Send;
+
+    /// Like [`Work::run`], for two or more requests, which it may ask to have run one by one.
+    fn run_together(
+        &self,
+        requests: &[Self::Request],
+    ) -> impl Future<Output = Result<Vec<Self::Reply>, Unserved>> + Send {
+        async { Ok(self.run(requests).await?) }
+    }
 }
 
 struct Waiting<W: Work> {
@@ -69,7 +96,7 @@ impl<W: Work> Batcher<W> {
         let (key, (caller, answer)) = (self.work.group(&request), oneshot::channel());
         if let Some(worker) = self.enqueue(key, Waiting { request, caller, since: Instant::now() })
         {
-            // In a task of its own, a batch does not end with the caller who began it.
+            // A task of its own keeps the batch running for the others if this caller gives up.
             tokio::spawn(worker.run());
         }
         answer
@@ -93,6 +120,7 @@ impl<W: Work> Batcher<W> {
 struct Worker<W: Work> {
     batcher: Arc<Batcher<W>>,
     key: u16,
+    /// Whether its group still counts it among its workers.
     is_counted: bool,
 }
 
@@ -103,8 +131,7 @@ impl<W: Work> Worker<W> {
             let (late, batch): (Vec<_>, Vec<_>) =
                 batch.into_iter().partition(|waiting| waiting.since.elapsed() > PATIENCE);
             for Waiting { caller, .. } in late {
-                let _ =
-                    caller.send(Err(Error::unavailable(work.url(), "all connections stayed busy")));
+                let _ = caller.send(Err(stayed_busy(work.url())));
             }
             if !batch.is_empty() {
                 Box::pin(serve(work, batch)).await;
@@ -112,7 +139,8 @@ impl<W: Work> Worker<W> {
         }
     }
 
-    /// The next batch. If there is none, it leaves under the same lock, so no request is stranded.
+    /// The next batch. If there is none, the worker leaves its group before it lets go of the lock,
+    /// so that a request which comes next starts a new worker.
     fn take(&mut self) -> Option<Vec<Waiting<W>>> {
         let batcher = self.batcher.clone();
         let mut groups = batcher.groups.lock();
@@ -136,7 +164,8 @@ impl<W: Work> Worker<W> {
     }
 }
 
-/// If its runtime ends first, the last worker takes the waiting requests with it.
+/// A worker is dropped early when its runtime shuts down. The last one to go removes the group,
+/// which tells the waiting callers that their requests were cut short.
 impl<W: Work> Drop for Worker<W> {
     fn drop(&mut self) {
         if self.is_counted {
@@ -146,19 +175,23 @@ impl<W: Work> Drop for Worker<W> {
     }
 }
 
-/// An error that is not retryable may be one request's alone, so then each goes by itself.
+/// Runs a batch, and answers each of its callers.
 async fn serve<W: Work>(work: &W, batch: Vec<Waiting<W>>) {
     let (requests, callers): (Vec<_>, Vec<_>) =
         batch.into_iter().map(|waiting| (waiting.request, waiting.caller)).unzip();
     let callers = callers.into_iter();
-    match work.run(&requests).await {
+    let outcome = match requests.len() {
+        1 => work.run(&requests).await.map_err(Unserved::Failed),
+        _ => work.run_together(&requests).await,
+    };
+    match outcome {
         Ok(replies) => {
             callers.zip(replies).for_each(|(caller, reply)| drop(caller.send(Ok(reply))))
         }
-        Err(error) if error.is_retryable() || requests.len() == 1 => {
+        Err(Unserved::Failed(error)) => {
             callers.for_each(|caller| drop(caller.send(Err(error.clone()))));
         }
-        Err(_) => {
+        Err(Unserved::Split) => {
             let alone = callers.zip(requests.chunks(1)).map(|(caller, one)| async move {
                 let _ = caller.send(work.run(one).await.map(|mut replies| replies.remove(0)));
             });

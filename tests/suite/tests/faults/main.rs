@@ -1,6 +1,7 @@
 //! Faults on real servers: no ID is handed out twice, and leasing does what the fault table says.
 
 mod access;
+mod databases;
 mod disk;
 mod doctor;
 mod failover;

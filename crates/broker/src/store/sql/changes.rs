@@ -1,63 +1,33 @@
 //! Leases and writes, many in one transaction, and so with one wait for the disk.
 //!
-//! A batch locks its sequences' rows in the order of their names, reads what it needs, applies its
-//! requests one after another in memory, and writes what has changed.
+//! A batch locks its sequences' rows in the order of their names, then its counters' rows, applies
+//! its requests one after another in memory, and writes what has changed. It changes no row that
+//! it has not locked. A missing row cannot be locked, so it is inserted: if another client has
+//! made it meanwhile, the primary key refuses it, and the batch starts again.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     Datum,
-    database::{Failure, Transaction},
-    tables::{Tables, cell, tuples},
+    database::retry_conflicts,
+    failure::Failure,
+    image::{Image, Reply, Request},
+    tables::{Tables, ascii_json, cell, tuples},
+    timeline,
+    transaction::{Access, Transaction},
 };
 use crate::{
-    Error, Result,
-    store::{Cell, CounterId, LeaseRequest, Leased, Record, Token, Write, batcher::Work},
+    Result,
+    store::{
+        CounterId, Record,
+        batcher::{Unserved, Work},
+    },
 };
-
-/// The revision of a record that does not exist.
-pub(super) const ABSENT: Token = 0;
 
 /// The most rows in one statement.
 const ROWS: usize = 128;
 
 pub(super) struct Changes(pub Arc<Tables>);
-
-pub(super) enum Request {
-    Lease(LeaseRequest),
-    Write(Box<Write>),
-}
-
-#[derive(PartialEq)]
-pub(super) enum Reply {
-    Leased(Leased),
-    Written,
-    Refused,
-}
-
-impl Request {
-    /// The sequence, and the revision that its record must have.
-    fn condition(&self) -> (&str, Token) {
-        match self {
-            Request::Lease(lease) => (&lease.counter.sequence, lease.revision),
-            Request::Write(write) => (&write.sequence, write.revision),
-        }
-    }
-
-    fn creates(&self) -> bool {
-        self.condition().1 == ABSENT
-    }
-
-    fn counters(&self) -> Vec<&CounterId> {
-        match self {
-            Request::Lease(lease) => vec![&lease.counter],
-            Request::Write(write) => write.counters.iter().map(|each| &each.counter).collect(),
-        }
-    }
-}
 
 impl Work for Changes {
     type Request = Request;
@@ -69,85 +39,128 @@ impl Work for Changes {
         &self.0.database.url
     }
 
-    /// Creation is guarded by the primary key; locking a gap would only invite deadlocks.
+    /// Requests that create a record go apart from the rest, since they have no row to lock.
     fn group(&self, request: &Request) -> u16 {
         request.creates().into()
     }
 
     async fn run(&self, requests: &[Request]) -> Result<Vec<Reply>> {
-        self.0.identity().await?;
-        let mut outcome = self.transact(requests).await;
-        // Each clash shows that another client has created one of the sequences.
-        for _ in requests {
-            if !matches!(outcome, Err(Failure::Duplicate)) {
-                break;
-            }
-            outcome = self.transact(requests).await;
+        let outcome = retry_conflicts(|| async {
+            let mut transaction = self.begin(Access::Write).await?;
+            let image = self.read(&mut transaction, requests).await?;
+            self.finish(transaction, image, requests).await
+        });
+        outcome.await.map_err(|failure| self.0.error(failure))
+    }
+
+    /// One sequence whose row stays locked must not hold up the others in its batch.
+    async fn run_together(&self, requests: &[Request]) -> Result<Vec<Reply>, Unserved> {
+        if requests.iter().all(|each| each.condition().0 == requests[0].condition().0) {
+            return Ok(self.run(requests).await?);
         }
-        outcome.map_err(|failure| self.0.database.error(failure))
+        let outcome = retry_conflicts(|| async {
+            let mut transaction = self.begin(Access::WriteInHaste).await?;
+            match self.read(&mut transaction, requests).await {
+                Ok(image) => self.finish(transaction, image, requests).await.map(Some),
+                Err(conflict @ Failure::Conflict(_)) => Err(conflict),
+                Err(_) => Ok(None),
+            }
+        });
+        outcome.await.map_err(|failure| self.0.error(failure))?.ok_or(Unserved::Split)
     }
 }
 
 impl Changes {
-    async fn transact(&self, requests: &[Request]) -> Result<Vec<Reply>, Failure> {
-        let database = &self.0.database;
-        let is_mixed = requests.iter().any(|each| each.condition().0 != requests[0].condition().0);
-        let hurry = if is_mixed { database.dialect.hurry } else { "" };
-        let mut transaction =
-            database.begin(&[database.dialect.begin_write, hurry].concat()).await?;
-        let revisions = match self.lock(&mut transaction, requests).await {
-            // One row that stays locked must not hold up the others. This error splits the batch.
-            Err(_) if is_mixed => Err(Error::setup(self.url(), "a sequence is locked").into()),
-            locked => locked,
-        };
-        let mut image = Image {
-            revisions: revisions?,
-            stored: self.cells(&mut transaction, requests).await?,
-            ..Image::default()
-        };
+    async fn begin(&self, access: Access) -> Result<Transaction<'_>, Failure> {
+        self.0.found().await?;
+        self.0.database.begin(access).await
+    }
+
+    /// Locks and reads the rows that the requests depend on.
+    async fn read<'a>(
+        &self,
+        within: &mut Transaction<'_>,
+        requests: &[Request],
+    ) -> Result<Image<'a>, Failure> {
+        let mut image = Image::default();
+        self.read_records(within, requests, &mut image).await?;
+        self.read_cells(within, requests, &mut image).await?;
+        Ok(image)
+    }
+
+    /// Applies the requests, writes what they have changed, and commits.
+    async fn finish<'a>(
+        &self,
+        mut transaction: Transaction<'_>,
+        mut image: Image<'a>,
+        requests: &'a [Request],
+    ) -> Result<Vec<Reply>, Failure> {
         let replies = requests.iter().map(|each| image.apply(each).unwrap_or(Reply::Refused));
         let replies = replies.collect();
         self.put_records(&mut transaction, &image, requests[0].creates()).await?;
         self.put_cells(&mut transaction, &image).await?;
+        if transaction.has_peers() {
+            self.touch_records(&mut transaction, &image).await?;
+        }
         transaction.commit().await?;
         Ok(replies)
     }
 
-    /// Returns the revision of each sequence that exists.
-    async fn lock(
+    async fn read_records(
         &self,
         within: &mut Transaction<'_>,
         requests: &[Request],
-    ) -> Result<HashMap<String, Token>, Failure> {
-        let lock = if requests[0].creates() { "" } else { self.0.database.dialect.lock };
+        image: &mut Image<'_>,
+    ) -> Result<(), Failure> {
+        let dialect = self.0.database.dialect;
+        let (by_key, lock) =
+            (dialect.by_key, if requests[0].creates() { "" } else { dialect.lock });
         let mut arguments = Vec::new();
         let named =
             self.0.sequences(requests.iter().map(|each| each.condition().0), &mut arguments);
-        let select = format!(
-            "SELECT name, revision FROM idlease_sequences WHERE {named} ORDER BY name{lock}"
+        let mut select = format!(
+            "SELECT name, revision FROM idlease_sequences{by_key} WHERE {named} ORDER BY name{lock}"
         );
-        let rows = within.rows(&select, &arguments).await?;
-        Ok(rows.iter().filter_map(|row| Some((row[0].text()?.into(), row[1].integer()?))).collect())
+        let is_asked = requests.iter().any(|each| each.lineage().is_some());
+        if let Some(timeline) = self.0.found().await?.timeline.as_ref().filter(|_| is_asked) {
+            // The timeline's row has no revision. The last part gives no row, but naming the table
+            // of counters keeps a restore from replacing it before this transaction ends.
+            select = format!(
+                "SELECT * FROM ({select}) AS locked UNION ALL SELECT {timeline}, NULL \
+                 UNION ALL SELECT name, counter FROM idlease_counters WHERE false"
+            );
+        }
+        for row in within.rows(&select, &arguments).await? {
+            match (row[0].text(), row[1].integer()) {
+                (Some(name), Some(revision)) => _ = image.revisions.insert(name.into(), revision),
+                (text, _) => image.lineage = Some(timeline::parse(text)?.condition()),
+            }
+        }
+        Ok(())
     }
 
-    async fn cells(
+    /// The lock on the record is not enough. A plain read may show the counters as they were when
+    /// the transaction began (TiDB), and only a locked row is guarded against other nodes (Galera).
+    async fn read_cells(
         &self,
         within: &mut Transaction<'_>,
         requests: &[Request],
-    ) -> Result<HashMap<CounterId, Cell>, Failure> {
+        image: &mut Image<'_>,
+    ) -> Result<(), Failure> {
+        let (by_key, lock) = (self.0.database.dialect.by_key, self.0.database.dialect.lock);
         let wanted: BTreeSet<_> = requests.iter().flat_map(Request::counters).collect();
-        let mut cells = HashMap::new();
         for counters in Vec::from_iter(wanted).chunks(ROWS) {
             let mut arguments = Vec::new();
             let named = self.0.counters(counters.iter().copied(), &mut arguments);
-            let select =
-                format!("SELECT name, label, counter, guard FROM idlease_counters WHERE {named}");
+            let select = format!(
+                "SELECT name, label, counter, guard FROM idlease_counters{by_key} WHERE {named}{lock}"
+            );
             for row in within.rows(&select, &arguments).await? {
                 let [name, label] = [0, 1].map(|column| row[column].text().unwrap_or_default());
-                cells.insert(CounterId::from_label(name, label)?, cell(name, &row[2..])?);
+                image.stored.insert(CounterId::from_label(name, label)?, cell(name, &row[2..])?);
             }
         }
-        Ok(cells)
+        Ok(())
     }
 
     async fn put_records(
@@ -157,7 +170,7 @@ impl Changes {
         are_new: bool,
     ) -> Result<(), Failure> {
         let row = |(&name, record): (&&str, &&Record)| {
-            [record.revision.into(), Datum::Text(record.encode()), self.0.prefix(), name.into()]
+            [record.revision.into(), ascii_json(&record.encode()), self.0.prefix(), name.into()]
         };
         let rows: Vec<_> = image.records.iter().map(row).collect();
         if are_new && !rows.is_empty() {
@@ -179,78 +192,53 @@ impl Changes {
         within: &mut Transaction<'_>,
         image: &Image<'_>,
     ) -> Result<(), Failure> {
-        let mut rows = Vec::new();
+        let delete = "DELETE FROM idlease_counters WHERE prefix = ? AND name = ? AND label = ?";
+        let (mut locked, mut new) = (Vec::new(), Vec::new());
         for (id, cell) in &image.cells {
-            let key = self.0.key(id);
-            let Some(guard) = &cell.guard else {
-                let delete =
-                    "DELETE FROM idlease_counters WHERE prefix = ? AND name = ? AND label = ?";
-                // In MySQL, deleting a row that is gone would lock the gap around it.
-                if image.stored.contains_key(id) {
-                    within.rows(delete, &key).await?;
-                }
-                continue;
-            };
-            let [prefix, name, label] = key;
-            rows.push([
-                prefix,
-                name,
-                label,
-                Datum::Integer(cell.value),
-                Datum::Text(guard.encode()),
-            ]);
+            let (key, is_stored) = (self.0.key(id), image.stored.contains_key(id));
+            if let Some(guard) = &cell.guard {
+                let [prefix, name, label] = key;
+                let row =
+                    [prefix, name, label, Datum::Integer(cell.value), ascii_json(&guard.encode())];
+                if is_stored { &mut locked } else { &mut new }.push(row);
+            } else if is_stored {
+                within.rows(delete, &key).await?;
+            }
         }
-        for rows in rows.chunks(ROWS) {
-            let (values, or_update) = (tuples(rows), self.0.database.dialect.or_update_counter);
-            let upsert = format!(
-                "INSERT INTO idlease_counters (prefix, name, label, counter, guard) {values} {or_update}"
-            );
-            within.rows(&upsert, rows.as_flattened()).await?;
+        // For rows that exist, this form of `INSERT` is a way to update many in one statement.
+        for (rows, or_update) in [(locked, self.0.database.dialect.or_update_counter), (new, "")] {
+            for rows in rows.chunks(ROWS) {
+                let values = tuples(rows);
+                let insert = format!(
+                    "INSERT INTO idlease_counters (prefix, name, label, counter, guard) {values} {or_update}"
+                );
+                within.rows(&insert, rows.as_flattened()).await?;
+            }
         }
         Ok(())
     }
-}
 
-/// The rows of a batch, as its requests so far have left them.
-#[derive(Default)]
-struct Image<'a> {
-    revisions: HashMap<String, Token>,
-    stored: HashMap<CounterId, Cell>,
-    /// What must be written.
-    records: BTreeMap<&'a str, &'a Record>,
-    cells: BTreeMap<&'a CounterId, Cell>,
-}
-
-impl<'a> Image<'a> {
-    /// Applies all of a request, or none if any of its conditions fails.
-    fn apply(&mut self, request: &'a Request) -> Option<Reply> {
-        let (name, revision) = request.condition();
-        if self.revisions.get(name).copied().unwrap_or(ABSENT) != revision {
-            return None;
+    /// Rewrites the record of each sequence whose counters have changed.
+    ///
+    /// The nodes of a Galera cluster find a conflict only between transactions that write the same
+    /// row. Without this, a lease could commit after another node has closed its sequence. A row
+    /// that stays the same does not count as written, so a space before the JSON comes and goes.
+    async fn touch_records(
+        &self,
+        within: &mut Transaction<'_>,
+        image: &Image<'_>,
+    ) -> Result<(), Failure> {
+        let changed = image.cells.keys().map(|id| &*id.sequence);
+        let names = Vec::from_iter(changed.filter(|name| !image.records.contains_key(name)));
+        if names.is_empty() {
+            return Ok(());
         }
-        match request {
-            Request::Lease(lease) => {
-                let old = self.cell(&lease.counter);
-                let leased = lease.grant(&old)?;
-                self.cells.insert(&lease.counter, Cell { value: Some(leased.through), ..old });
-                Some(Reply::Leased(leased))
-            }
-            Request::Write(write) => {
-                let cells = write.counters.iter().map(|each| {
-                    Some((&each.counter, each.change.apply(&self.cell(&each.counter))?))
-                });
-                let cells: Vec<_> = cells.collect::<Option<_>>()?;
-                self.cells.extend(cells);
-                if let Some(record) = &write.record {
-                    self.revisions.insert(name.to_owned(), record.revision);
-                    self.records.insert(name, record);
-                }
-                Some(Reply::Written)
-            }
-        }
-    }
-
-    fn cell(&self, id: &CounterId) -> Cell {
-        self.cells.get(id).or(self.stored.get(id)).cloned().unwrap_or_default()
+        let mut arguments = Vec::new();
+        let named = self.0.sequences(names.into_iter(), &mut arguments);
+        let update = format!(
+            "UPDATE idlease_sequences SET record = \
+             CASE WHEN record LIKE ' %' THEN LTRIM(record) ELSE CONCAT(' ', record) END WHERE {named}"
+        );
+        within.rows(&update, &arguments).await.map(drop)
     }
 }

@@ -78,13 +78,12 @@ impl Options {
         match address {
             #[cfg(feature = "sqlite")]
             Address::Sqlite(path) => {
-                use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
+                use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
                 let options = SqliteConnectOptions::new()
                     .filename(path)
-                    .create_if_missing(true)
-                    .journal_mode(SqliteJournalMode::Wal)
-                    // In WAL mode, only FULL syncs the log before a commit returns.
-                    .synchronous(SqliteSynchronous::Full)
+                    // A commit ends by deleting the journal. Only EXTRA waits until that is on
+                    // disk; otherwise a power cut could bring the journal back, and undo it.
+                    .synchronous(SqliteSynchronous::Extra)
                     .pragma("fullfsync", "ON")
                     .busy_timeout(super::database::TIMEOUT);
                 Ok(Options::Sqlite(options.disable_statement_logging()))
@@ -101,6 +100,16 @@ impl Options {
                 Ok(Options::MySql(options.disable_statement_logging()))
             }
             _ => Err(Error::Invalid("this URL does not name a SQL database".to_owned())),
+        }
+    }
+
+    /// The same options, with which connecting makes a SQLite file that is missing.
+    pub fn making_file(&self) -> Options {
+        match self {
+            #[cfg(feature = "sqlite")]
+            Options::Sqlite(options) => Options::Sqlite(options.clone().create_if_missing(true)),
+            #[cfg(any(feature = "postgres", feature = "mysql"))]
+            _ => self.clone(),
         }
     }
 

@@ -1,63 +1,58 @@
-//! Transactions that end in time, whatever the database does.
+//! Connections to one database, and transactions that end in time, whatever it does.
 //!
-//! A connection is used again only after a clean commit. Any other is dropped, which rolls its
-//! transaction back; sqlx's pool would first wait on it, for ever if the peer has gone silent.
+//! A connection is used again only after a clean commit or rollback. Any other is dropped, which
+//! rolls its transaction back; sqlx's pool would first wait on it, for ever if the peer is silent.
 
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Semaphore, SemaphorePermit},
-    time::timeout,
+    sync::Semaphore,
+    time::{Instant, sleep, timeout},
 };
 
 use super::{
-    connection::{Connection, Datum, Options},
+    connection::{Datum, Options},
     dialect::Dialect,
+    failure::Failure,
+    file::WatchedFile,
+    session::Session,
+    transaction::{Access, Transaction},
 };
 use crate::{
+    backoff,
     error::{Error, Result},
-    store::{Address, redact},
+    store::{Address, batcher, redact},
 };
 
 /// How long a connection, a statement or a lock may take.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Statements with more are batches of many sizes, which would crowd the server's prepared ones.
-const FEW_ARGUMENTS: usize = 5;
-
 /// A SQL database, connected when it is first used.
 pub struct Database {
     pub(super) url: String,
     pub(super) dialect: &'static Dialect,
+    /// The file, if this is SQLite.
+    pub(super) file: Option<WatchedFile>,
     options: Options,
-    idle: Mutex<Vec<Connection>>,
+    idle: Mutex<Vec<Session>>,
+    /// One permit for each connection that may be in use.
     turns: Semaphore,
-}
-
-/// Why a statement failed.
-pub(super) enum Failure {
-    /// Another transaction inserted the same key first.
-    Duplicate,
-    /// The tables have yet to be made.
-    NoTable(Error),
-    Other(Error),
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Failure {
-        Failure::Other(error)
-    }
 }
 
 impl Database {
     /// The database at a `sqlite:`, `postgres://` or `mysql://` URL.
     pub fn new(url: &str) -> Result<Database> {
-        let address = Address::parse(url)?;
+        let (mut address, url) = (Address::parse(url)?, redact(url));
         let dialect = Dialect::of(&address);
+        let mut file = None;
+        if let Address::Sqlite(path) = &mut address {
+            *path = file.insert(WatchedFile::new(path, &url)?).path().to_owned();
+        }
         Ok(Database {
-            url: redact(url),
+            url,
             dialect,
+            file,
             options: Options::new(address)?,
             idle: Mutex::default(),
             turns: Semaphore::new(dialect.connections),
@@ -66,105 +61,122 @@ impl Database {
 
     /// Runs one `SELECT` with `?` placeholders, whose columns are 64-bit integers or text.
     pub async fn select(&self, statement: &str, arguments: &[Datum]) -> Result<Vec<Vec<Datum>>> {
-        self.alone(self.dialect.begin_read, statement, arguments).await.map_err(|f| self.error(f))
+        self.alone(Access::ReadAnyCopy, statement, arguments).await.map_err(Failure::into_error)
     }
 
     /// Runs one statement in a transaction of its own: PgBouncer may otherwise prepare it on one
     /// server connection, and run it on another.
     pub(super) async fn alone(
         &self,
-        begin: &str,
+        access: Access,
         statement: &str,
         arguments: &[Datum],
     ) -> Result<Vec<Vec<Datum>>, Failure> {
-        let mut transaction = self.begin(begin).await?;
-        let rows = transaction.rows(statement, arguments).await?;
-        transaction.commit().await?;
-        Ok(rows)
+        retry_conflicts(|| async {
+            let mut transaction = self.begin(access).await?;
+            let rows = transaction.rows(statement, arguments).await?;
+            transaction.commit().await?;
+            Ok(rows)
+        })
+        .await
     }
 
-    pub(super) async fn begin(&self, begin: &str) -> Result<Transaction<'_>, Failure> {
-        let busy = |_| Error::unavailable(&self.url, "all connections stayed busy");
-        let turn = timeout(TIMEOUT, self.turns.acquire()).await.map_err(busy)?.ok();
+    pub(super) async fn begin(&self, access: Access) -> Result<Transaction<'_>, Failure> {
+        let turn = timeout(batcher::PATIENCE, self.turns.acquire()).await;
+        let turn = turn.map_err(|_| batcher::stayed_busy(&self.url))?.ok();
+        self.check_file()?;
+        let begin = access.begin(self.dialect);
         let idle = self.idle.lock().pop();
-        if let Some(mut connection) = idle {
-            if self.bounded(connection.execute(begin)).await.is_ok() {
-                return Ok(Transaction { database: self, connection, _turn: turn });
+        if let Some(mut session) = idle {
+            if self.bounded(session.connection.execute(&begin)).await.is_ok() {
+                return Ok(Transaction::new(self, session, access, turn));
             }
             // What ended this connection has most likely ended the others too.
             self.idle.lock().clear();
         }
-        let mut connection = self.bounded(self.options.connect()).await?;
-        self.bounded(connection.execute(begin)).await?;
-        Ok(Transaction { database: self, connection, _turn: turn })
+        let mut session = self.connect().await?;
+        match self.bounded(session.connection.execute(&begin)).await {
+            Ok(()) => Ok(Transaction::new(self, session, access, turn)),
+            // PostgreSQL refuses to begin a transaction that may write.
+            Err(Failure::Withheld(_)) => {
+                let cause = "this server is a standby that has not been promoted";
+                Err(Error::unavailable(&self.url, cause).into())
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    async fn connect(&self) -> Result<Session, Failure> {
+        let missing = || Failure::Missing(Error::setup(&self.url, "the file does not exist"));
+        let watched = match &self.file {
+            Some(file) => Some((file, file.check()?.ok_or_else(missing)?)),
+            None => None,
+        };
+        let connection = self.bounded(self.options.connect()).await;
+        let connection = connection.map_err(|failure| match failure {
+            Failure::Withheld(error) => Failure::Other(error),
+            failure => failure,
+        })?;
+        if let Some((file, before)) = watched {
+            file.note_opened(before)?;
+        }
+        Session::start(self, connection).await
+    }
+
+    /// Makes an empty SQLite file, if this is SQLite and there is none.
+    pub(super) async fn make_file(&self) -> Result<(), Failure> {
+        if self.file.as_ref().map(WatchedFile::check).transpose()? == Some(None) {
+            let connection = self.bounded(self.options.making_file().connect()).await?;
+            self.bounded(connection.close()).await?;
+        }
+        Ok(())
+    }
+
+    /// Fails if the SQLite file that was opened is no longer at its path.
+    pub(super) fn check_file(&self) -> Result<()> {
+        self.file.as_ref().map_or(Ok(()), |file| file.check().map(drop))
+    }
+
+    /// Keeps a connection that is in no transaction, for the next one.
+    pub(super) fn keep(&self, session: Session) {
+        self.idle.lock().push(session);
     }
 
     pub(super) async fn close(&self) {
         let idle = std::mem::take(&mut *self.idle.lock());
-        for connection in idle {
-            let _ = self.bounded(connection.close()).await;
+        for session in idle {
+            let _ = self.bounded(session.connection.close()).await;
         }
     }
 
-    pub(super) fn error(&self, failure: Failure) -> Error {
-        match failure {
-            Failure::Duplicate => Error::unavailable(&self.url, "another client wrote first"),
-            Failure::NoTable(error) | Failure::Other(error) => error,
-        }
-    }
-
-    async fn bounded<T>(&self, work: impl Future<Output = sqlx::Result<T>>) -> Result<T, Failure> {
-        let late = |_| Error::unavailable(&self.url, format!("no answer in {TIMEOUT:?}"));
-        timeout(TIMEOUT, Box::pin(work)).await.map_err(late)?.map_err(|error| self.classify(&error))
-    }
-
-    fn classify(&self, error: &sqlx::Error) -> Failure {
-        let refusal = error.as_database_error();
-        let code = refusal.and_then(|refusal| refusal.code()).unwrap_or_default();
-        let cause = refusal.map_or_else(|| error.to_string(), |r| r.message().to_owned());
-        // SQLSTATE classes for a login, a database or a grant that is wrong; SQLite's codes for a
-        // file that is forbidden, cannot be opened, or is no database.
-        let lasting = (code.len() == 5 && ["28", "3D", "3F", "42"].contains(&&code[..2]))
-            || ["3", "8", "14", "26"].contains(&&*code)
-            || matches!(error, sqlx::Error::Configuration(_) | sqlx::Error::Tls(_));
-        if refusal.is_some_and(|refusal| refusal.is_unique_violation()) {
-            Failure::Duplicate
-        } else if self.dialect.no_table.contains(&&*code) {
-            Failure::NoTable(Error::setup(&self.url, cause))
-        } else if lasting {
-            Error::setup(&self.url, cause).into()
-        } else {
-            Error::unavailable(&self.url, cause).into()
-        }
+    /// Waits for the driver for at most [`TIMEOUT`].
+    pub(super) async fn bounded<T>(
+        &self,
+        work: impl Future<Output = sqlx::Result<T>>,
+    ) -> Result<T, Failure> {
+        let failure = match timeout(TIMEOUT, Box::pin(work)).await {
+            Ok(Ok(outcome)) => return Ok(outcome),
+            Ok(Err(error)) => Failure::of(&error, &self.url),
+            Err(_) => Error::unavailable(&self.url, format!("no answer in {TIMEOUT:?}")).into(),
+        };
+        // A file that is gone explains more than whatever SQLite made of it.
+        self.check_file()?;
+        Err(failure)
     }
 }
 
-/// An open transaction. Dropping it rolls it back.
-pub(super) struct Transaction<'a> {
-    database: &'a Database,
-    connection: Connection,
-    _turn: Option<SemaphorePermit<'a>>,
-}
-
-impl Transaction<'_> {
-    pub async fn rows(
-        &mut self,
-        statement: &str,
-        arguments: &[Datum],
-    ) -> Result<Vec<Vec<Datum>>, Failure> {
-        let dialect = self.database.dialect;
-        let statement = dialect.placeholders(statement);
-        let keep = !dialect.numbered && arguments.len() <= FEW_ARGUMENTS;
-        self.database.bounded(self.connection.rows(&statement, arguments, keep)).await
-    }
-
-    pub async fn execute(&mut self, statement: &str) -> Result<(), Failure> {
-        self.database.bounded(self.connection.execute(statement)).await
-    }
-
-    pub async fn commit(mut self) -> Result<(), Failure> {
-        self.execute(self.database.dialect.commit).await?;
-        self.database.idle.lock().push(self.connection);
-        Ok(())
+/// Runs a transaction again after each conflict, for up to [`TIMEOUT`].
+pub(super) async fn retry_conflicts<T, Attempt: Future<Output = Result<T, Failure>>>(
+    attempt: impl Fn() -> Attempt,
+) -> Result<T, Failure> {
+    let (deadline, mut conflicts) = (Instant::now() + TIMEOUT, 0);
+    loop {
+        match attempt().await {
+            Err(Failure::Conflict(_)) if Instant::now() < deadline => {}
+            outcome => return outcome,
+        }
+        // Pauses stay short: against a busy client on another node, only many tries get through.
+        sleep(backoff(conflicts.min(2))).await;
+        conflicts += 1;
     }
 }

@@ -2,13 +2,25 @@
 
 use crate::store::Address;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Sqlite,
+    Postgres,
+    MySql,
+}
+
 pub(super) struct Dialect {
+    pub kind: Kind,
+    /// Begins a transaction that only reads.
     pub begin_read: &'static str,
     /// Begins a transaction that is durable when it commits.
     pub begin_write: &'static str,
     /// Follows `begin_write`, so that the transaction waits only a second for a row.
     pub hurry: &'static str,
-    pub commit: &'static str,
+    /// Undoes the settings of `begin_write` and `hurry`, where they outlast the transaction.
+    pub after_write: Option<&'static str>,
+    /// Follows a table's name, so that a locking read meets no rows but those it asks for.
+    pub by_key: &'static str,
     /// Follows a `SELECT` to lock its rows.
     pub lock: &'static str,
     /// Follows an `INSERT` of counters, to replace those that exist.
@@ -18,68 +30,72 @@ pub(super) struct Dialect {
     /// Text that compares byte by byte, and may be part of a key.
     pub key_text: &'static str,
     pub table_options: &'static str,
-    /// Whether arguments are `$1`, `$2` and statements unnamed, as PgBouncer needs them.
-    pub numbered: bool,
-    /// Whether rows are found by joining a table of their keys. Given a list for each column,
-    /// PostgreSQL reads all rows of the prefix until it has statistics.
+    /// Whether rows are found by joining a table of their keys. The other way, an `IN` list for
+    /// each column, makes PostgreSQL read all rows of the prefix until it has statistics.
     pub joins_keys: bool,
     pub connections: usize,
-    /// The error codes that mean that a table is missing.
-    pub no_table: &'static [&'static str],
+    /// Selects the name of the place where the tables lie. A SQLite file is asked directly.
+    pub place: &'static str,
 }
 
 const ON_CONFLICT: &str = "ON CONFLICT (prefix, name, label) \
                            DO UPDATE SET counter = excluded.counter, guard = excluded.guard";
 
 const SQLITE: Dialect = Dialect {
+    kind: Kind::Sqlite,
     begin_read: "BEGIN",
     begin_write: "BEGIN IMMEDIATE",
     hurry: "",
-    commit: "COMMIT",
+    after_write: None,
+    by_key: "",
     lock: "",
     or_update_counter: ON_CONFLICT,
     now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
     key_text: "TEXT",
     table_options: " WITHOUT ROWID",
-    numbered: false,
     joins_keys: false,
     connections: 1,
-    no_table: &["1"],
+    place: "",
 };
 
 const POSTGRES: Dialect = Dialect {
-    begin_read: "BEGIN",
+    kind: Kind::Postgres,
+    // A standby refuses `READ WRITE`, so its stale rows are never read.
+    begin_read: "BEGIN READ WRITE",
     // The time-out frees the row lock of a client that froze or was cut off.
-    begin_write: "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on; \
+    begin_write: "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; \
+                  SET LOCAL synchronous_commit = on; \
                   SET LOCAL idle_in_transaction_session_timeout = '3s'",
     hurry: "; SET LOCAL lock_timeout = '1s'",
-    commit: "COMMIT",
+    after_write: None,
+    by_key: "",
     lock: " FOR UPDATE",
     or_update_counter: ON_CONFLICT,
     now: "CAST(floor(extract(epoch FROM clock_timestamp()) * 1000) AS BIGINT)",
     key_text: "TEXT",
     table_options: "",
-    numbered: true,
     joins_keys: true,
     connections: 4,
-    no_table: &["42P01"],
+    place: "SELECT concat(quote_ident(current_database()), '.', CAST(relnamespace AS regnamespace)) \
+            FROM pg_class WHERE oid = to_regclass('idlease_counters')",
 };
 
 const MYSQL: Dialect = Dialect {
+    kind: Kind::MySql,
     begin_read: "BEGIN",
     // The time-out frees the row lock of a client that froze or was cut off.
     begin_write: "SET SESSION wait_timeout = 3; BEGIN",
     hurry: "; SET SESSION innodb_lock_wait_timeout = 1",
-    commit: "COMMIT; SET SESSION wait_timeout = DEFAULT, innodb_lock_wait_timeout = DEFAULT",
+    after_write: Some("SET SESSION wait_timeout = DEFAULT, innodb_lock_wait_timeout = DEFAULT"),
+    by_key: " FORCE INDEX (PRIMARY)",
     lock: " FOR UPDATE",
     or_update_counter: "ON DUPLICATE KEY UPDATE counter = VALUES(counter), guard = VALUES(guard)",
     now: "CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)",
     key_text: "VARCHAR(160) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin",
-    table_options: " ENGINE = InnoDB",
-    numbered: false,
+    table_options: " ENGINE = InnoDB DEFAULT CHARACTER SET utf8mb4",
     joins_keys: false,
     connections: 4,
-    no_table: &["42S02"],
+    place: "SELECT DATABASE()",
 };
 
 impl Dialect {
@@ -97,13 +113,13 @@ impl Dialect {
             0 => String::from(piece),
             _ => format!("${number}{piece}"),
         };
-        match self.numbered {
-            true => statement.split('?').enumerate().map(piece).collect(),
-            false => statement.to_owned(),
+        match self.kind {
+            Kind::Postgres => statement.split('?').enumerate().map(piece).collect(),
+            Kind::Sqlite | Kind::MySql => statement.to_owned(),
         }
     }
 
-    /// The statements that create the tables. The one that is looked for comes last.
+    /// The statements that create the tables.
     pub fn tables(&self) -> [String; 3] {
         let Dialect { key_text: key, table_options, .. } = self;
         [

@@ -1,13 +1,21 @@
 //! SQLite, PostgreSQL and MySQL as one store, or as a ledger.
 //!
-//! Every change locks its sequence's row first, and is committed before it is reported.
+//! Every change locks the rows that it depends on, and is committed before it is reported.
 
 mod changes;
 mod connection;
 mod database;
 mod dialect;
+mod failure;
+mod file;
+mod header;
+mod image;
 mod reads;
+mod schema;
+mod session;
 mod tables;
+mod timeline;
+mod transaction;
 
 use std::sync::Arc;
 
@@ -16,9 +24,12 @@ pub use connection::Datum;
 pub use database::Database;
 
 use self::{
-    changes::{ABSENT, Changes, Reply, Request},
+    changes::Changes,
+    failure::Failure,
+    image::{ABSENT, Reply, Request},
     reads::Reads,
     tables::{Tables, cell},
+    transaction::Access,
 };
 use super::{
     CounterId, LeaseRequest, Leased, Pulse, Scan, Snapshot, Store, Token, Write, batcher::Batcher,
@@ -84,23 +95,52 @@ impl Store for SqlStore {
     }
 
     async fn pulse(&self) -> Result<Pulse> {
-        let select =
-            format!("SELECT {}, max(changes) FROM idlease_store", self.tables.database.dialect.now);
+        let timeline = self.tables.found().await?.timeline.as_deref();
+        let (now, history) = (self.tables.database.dialect.now, timeline.unwrap_or("''"));
+        let select = format!("SELECT {now}, changes, {history} FROM idlease_store");
         let rows = self.tables.select(&select, &[]).await?;
-        let [now, mark] = [0, 1].map(|column| rows[0][column].integer().unwrap_or_default());
-        Ok(Pulse { now, mark: mark.to_string() })
+        let row = rows.first().ok_or_else(|| self.tables.no_store())?;
+        let [now, changes] = [0, 1].map(|column| row[column].integer().unwrap_or_default());
+        let mark = match timeline {
+            Some(_) => format!("{changes} {}", timeline::parse(row[2].text())?.condition()),
+            None => changes.to_string(),
+        };
+        Ok(Pulse { now, mark })
     }
 
     async fn announce(&self) -> Result<()> {
-        self.identity().await?;
-        let (database, update) = (&self.tables.database, "UPDATE idlease_store SET changes = ?");
-        let done =
-            database.alone(database.dialect.begin_write, update, &[fresh_token().into()]).await;
-        done.map(drop).map_err(|failure| database.error(failure))
+        let update = "UPDATE idlease_store SET changes = ?";
+        self.tables.alone(Access::Write, update, &[fresh_token().into()]).await.map(drop)
+    }
+
+    async fn exists(&self) -> Result<bool> {
+        schema::exists(&self.tables.database).await.map_err(Failure::into_error)
+    }
+
+    async fn make(&self) -> Result<()> {
+        schema::make(&self.tables.database).await.map_err(Failure::into_error)
+    }
+
+    async fn header(&self) -> Result<Option<String>> {
+        header::read(&self.tables).await
+    }
+
+    async fn put_header(&self, old: Option<&str>, new: &str) -> Result<bool> {
+        header::replace(&self.tables, old, new).await
+    }
+
+    async fn place(&self) -> Result<Vec<String>> {
+        self.tables.found().await?;
+        if let Some(file) = &self.tables.database.file {
+            return file.names();
+        }
+        let rows = self.tables.select(self.tables.database.dialect.place, &[]).await?;
+        let name = rows.first().and_then(|row| row[0].text());
+        Ok(vec![name.ok_or_else(|| self.tables.no_store())?.to_owned()])
     }
 
     async fn identity(&self) -> Result<Token> {
-        self.tables.identity().await
+        Ok(self.tables.found().await?.identity)
     }
 
     async fn close(&self) {

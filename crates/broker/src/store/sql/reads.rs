@@ -2,7 +2,10 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::tables::{Tables, cell};
+use super::{
+    tables::{Tables, cell},
+    timeline,
+};
 use crate::{
     Error, Result,
     store::{Cell, CounterId, Record, Snapshot, batcher::Work},
@@ -24,12 +27,15 @@ impl Work for Reads {
         let mut arguments = Vec::new();
         let of_counters = self.0.counters(counters.iter(), &mut arguments);
         let of_records = self.0.sequences(counters.iter().map(|id| &*id.sequence), &mut arguments);
-        // One statement sees one moment. A record's row has no label, and the clock's no name.
+        let timeline = self.0.found().await?.timeline.as_deref();
+        // One statement sees one moment. A record's row has no label, and the row of the clock and
+        // the timeline has no name.
         let select = format!(
             "SELECT name, label, counter, guard FROM idlease_counters WHERE {of_counters} \
              UNION ALL SELECT name, '', NULL, record FROM idlease_sequences WHERE {of_records} \
-             UNION ALL SELECT '', '', {}, ''",
-            self.0.database.dialect.now
+             UNION ALL SELECT '', '', {}, {}",
+            self.0.database.dialect.now,
+            timeline.unwrap_or("''")
         );
         let rows = self.0.select(&select, &arguments).await?;
         let keyed =
@@ -37,6 +43,7 @@ impl Work for Reads {
         let rows: HashMap<_, _> = keyed.collect();
         let now = rows.get(&("", "")).and_then(|clock| clock[0].integer());
         let now = now.ok_or_else(|| Error::Unreadable(format!("the clock of {}", self.url())))?;
+        let timeline = timeline.map(|_| timeline::parse(rows[&("", "")][1].text())).transpose()?;
 
         let snapshot = |counter: &CounterId| {
             let (name, label) = (&*counter.sequence, counter.label());
@@ -45,7 +52,7 @@ impl Work for Reads {
             Ok(Snapshot {
                 now,
                 server: None,
-                timeline: None,
+                timeline: timeline.clone(),
                 record: record.map(|text| Record::decode(name, text)).transpose()?,
                 registered: true,
                 cell: stored.map_or(Ok(Cell::default()), |columns| cell(name, columns))?,

@@ -1,40 +1,85 @@
-//! The three tables: finding or making them, and the pieces that statements on them share.
+//! One prefix's share of the three tables, and the pieces that statements on them have in common.
 
 use std::collections::BTreeSet;
 
 use tokio::sync::OnceCell;
 
-use super::{Database, Datum, database::Failure};
+use super::{
+    Database, Datum, dialect::Kind, failure::Failure, schema, timeline, transaction::Access,
+};
 use crate::{
-    backoff,
     error::{Error, Result},
-    record::{FORMAT_VERSION, fresh_token},
     store::{Cell, CounterId, Guard, Token},
 };
 
 pub(super) struct Tables {
     pub database: Database,
     prefix: String,
-    /// Set once the tables are known to exist.
-    identity: OnceCell<Token>,
+    found: OnceCell<Found>,
+}
+
+/// What is learnt once, when the tables are first found.
+pub(super) struct Found {
+    /// What tells this store from any other.
+    pub identity: Token,
+    /// The SQL expression for the database's timeline, if it shows one.
+    pub timeline: Option<String>,
 }
 
 impl Tables {
     pub fn new(database: Database, prefix: &str) -> Tables {
-        Tables { database, prefix: prefix.to_owned(), identity: OnceCell::new() }
+        Tables { database, prefix: prefix.to_owned(), found: OnceCell::new() }
     }
 
     pub fn prefix(&self) -> Datum {
         self.prefix.as_str().into()
     }
 
-    pub async fn identity(&self) -> Result<Token> {
-        self.identity.get_or_try_init(|| Box::pin(self.prepare())).await.copied()
+    /// Fails if the store does not exist, and looks again at the next call.
+    pub async fn found(&self) -> Result<&Found> {
+        let found = self.found.get_or_try_init(|| Box::pin(self.find())).await;
+        found.map_err(|failure| self.error(failure))
+    }
+
+    async fn find(&self) -> Result<Found, Failure> {
+        if schema::identity(&self.database).await?.is_none() {
+            schema::make(&self.database).await?;
+        }
+        let identity = schema::identity(&self.database).await?.ok_or_else(|| self.no_store())?;
+        let timeline = match self.database.dialect.kind {
+            Kind::Postgres => Some(timeline::expression(&self.database).await?),
+            Kind::Sqlite | Kind::MySql => None,
+        };
+        Ok(Found { identity, timeline })
     }
 
     pub async fn select(&self, statement: &str, arguments: &[Datum]) -> Result<Vec<Vec<Datum>>> {
-        self.identity().await?;
-        self.database.select(statement, arguments).await
+        self.alone(Access::Read, statement, arguments).await
+    }
+
+    /// Runs one statement on the tables, in a transaction of its own.
+    pub async fn alone(
+        &self,
+        access: Access,
+        statement: &str,
+        arguments: &[Datum],
+    ) -> Result<Vec<Vec<Datum>>> {
+        self.found().await?;
+        self.database
+            .alone(access, statement, arguments)
+            .await
+            .map_err(|failure| self.error(failure))
+    }
+
+    pub fn error(&self, failure: Failure) -> Error {
+        match failure {
+            Failure::Missing(_) => self.no_store(),
+            failure => failure.into_error(),
+        }
+    }
+
+    pub fn no_store(&self) -> Error {
+        Error::setup(&self.database.url, "it holds no idlease store")
     }
 
     /// A condition that these sequences' rows meet. It adds its values to `arguments`.
@@ -79,57 +124,19 @@ impl Tables {
         };
         Vec::from_iter((0..COLUMNS).zip(columns).map(list)).join(" AND ")
     }
-
-    /// Finds the tables, or makes them. Processes that start together get in each other's way
-    /// here (SQLite does not wait to switch a new file to WAL), so a clash is tried again.
-    async fn prepare(&self) -> Result<Token> {
-        let mut failures = 0;
-        loop {
-            match self.find_or_make_tables().await {
-                Ok(Some(identity)) => return Ok(identity),
-                Err(Failure::Other(error)) if !is_clash(&error) => return Err(error),
-                Err(failure) if failures >= 10 => return Err(self.database.error(failure)),
-                Ok(None) if failures >= 10 => return Err(self.database.error(Failure::Duplicate)),
-                Ok(None) => {}
-                Err(_) => tokio::time::sleep(backoff(failures)).await,
-            }
-            failures += 1;
-        }
-    }
-
-    async fn find_or_make_tables(&self) -> Result<Option<Token>, Failure> {
-        let (database, dialect) = (&self.database, self.database.dialect);
-        let select = "SELECT version, token FROM idlease_store";
-        match database.alone(dialect.begin_read, select, &[]).await.as_deref() {
-            Ok([row, ..]) if row[0].integer() > Some(FORMAT_VERSION.into()) => {
-                let newer =
-                    format!("the tables in {} have a newer format; upgrade idlease", database.url);
-                return Err(Error::Unreadable(newer).into());
-            }
-            Ok([row, ..]) => return Ok(row[1].integer()),
-            Err(Failure::Other(error)) => return Err(error.clone().into()),
-            Ok([]) => {}
-            Err(_) => {
-                let mut transaction = database.begin(dialect.begin_write).await?;
-                for table in dialect.tables() {
-                    transaction.execute(&table).await?;
-                }
-                transaction.commit().await?;
-            }
-        }
-        let insert = "INSERT INTO idlease_store (id, version, token, changes) VALUES (1, ?, ?, 0)";
-        let values = [i64::from(FORMAT_VERSION).into(), fresh_token().into()];
-        match database.alone(dialect.begin_write, insert, &values).await {
-            Ok(_) | Err(Failure::Duplicate) => Ok(None),
-            Err(failure) => Err(failure),
-        }
-    }
 }
 
-/// Whether two processes got in each other's way while making the file or its tables.
-fn is_clash(error: &Error) -> bool {
-    let text = error.to_string();
-    text.contains("database is locked") || text.contains("already exists")
+/// The same JSON in ASCII alone, which a column of any character set can hold. JSON has other
+/// characters only inside strings, where an escape means the same to every reader.
+pub(super) fn ascii_json(json: &str) -> Datum {
+    let mut ascii = String::with_capacity(json.len());
+    for unit in json.encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => ascii.push(byte.into()),
+            _ => ascii.push_str(&format!("\\u{unit:04x}")),
+        }
+    }
+    Datum::Text(ascii)
 }
 
 /// Reads the columns `counter, guard`.

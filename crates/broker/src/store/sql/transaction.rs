@@ -1,0 +1,133 @@
+//! One transaction, from its first statement to a commit that is known to have succeeded.
+
+use tokio::{sync::SemaphorePermit, time::Instant};
+
+use super::{
+    Database, Datum,
+    database::TIMEOUT,
+    dialect::{Dialect, Kind},
+    failure::Failure,
+    session::Session,
+};
+
+/// Statements with more are batches of many sizes, which would crowd the server's prepared ones.
+const FEW_ARGUMENTS: usize = 5;
+
+/// What a transaction is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    /// Reading, even on a standby that may lag.
+    ReadAnyCopy,
+    /// Reading the latest commits.
+    Read,
+    /// Writing, durably.
+    Write,
+    /// The same, but waiting only a second for a locked row.
+    WriteInHaste,
+}
+
+impl Access {
+    /// The statements that begin such a transaction.
+    pub fn begin(self, dialect: &Dialect) -> String {
+        match self {
+            Access::ReadAnyCopy => "BEGIN".to_owned(),
+            Access::Read => dialect.begin_read.to_owned(),
+            Access::Write => dialect.begin_write.to_owned(),
+            Access::WriteInHaste => [dialect.begin_write, dialect.hurry].concat(),
+        }
+    }
+
+    fn writes(self) -> bool {
+        matches!(self, Access::Write | Access::WriteInHaste)
+    }
+}
+
+/// An open transaction. Dropping it rolls it back, and so does a statement that fails.
+pub(super) struct Transaction<'a> {
+    database: &'a Database,
+    /// `None` once a statement has failed.
+    session: Option<Session>,
+    access: Access,
+    _turn: Option<SemaphorePermit<'a>>,
+}
+
+impl<'a> Transaction<'a> {
+    pub fn new(
+        database: &'a Database,
+        session: Session,
+        access: Access,
+        turn: Option<SemaphorePermit<'a>>,
+    ) -> Transaction<'a> {
+        Transaction { database, session: Some(session), access, _turn: turn }
+    }
+
+    /// Whether other servers take writes too, unhindered by this transaction's locks.
+    pub fn has_peers(&self) -> bool {
+        self.session.as_ref().is_some_and(|session| session.has_peers)
+    }
+
+    pub async fn rows(
+        &mut self,
+        statement: &str,
+        arguments: &[Datum],
+    ) -> Result<Vec<Vec<Datum>>, Failure> {
+        let (database, mut session) = (self.database, self.take_session());
+        let statement = database.dialect.placeholders(statement);
+        // PgBouncer cannot follow a named statement from one transaction to the next.
+        let keep = database.dialect.kind != Kind::Postgres && arguments.len() <= FEW_ARGUMENTS;
+        let outcome = database.bounded(session.connection.rows(&statement, arguments, keep)).await;
+        self.settle(session, outcome).await
+    }
+
+    pub async fn execute(&mut self, statement: &str) -> Result<(), Failure> {
+        let mut session = self.take_session();
+        let outcome = self.database.bounded(session.connection.execute(statement)).await;
+        self.settle(session, outcome).await
+    }
+
+    pub async fn commit(mut self) -> Result<(), Failure> {
+        // Sent alone: if another statement follows in the same request, Galera can roll the
+        // transaction back and still report success.
+        self.execute("COMMIT").await?;
+        let (database, mut session) = (self.database, self.take_session());
+        if self.access.writes() && database.dialect.kind == Kind::Sqlite {
+            // The commit has happened, so no failure here may pass for a conflict.
+            let copied = session.checkpoint(database, Instant::now() + TIMEOUT).await;
+            copied.map_err(Failure::into_error)?;
+        }
+        database.check_file()?;
+        self.release(session).await;
+        Ok(())
+    }
+
+    fn take_session(&mut self) -> Session {
+        self.session.take().expect("no statement follows one that failed")
+    }
+
+    /// Goes on after a success. Conflicts are routine, so their connection is saved for the retry.
+    async fn settle<T>(
+        &mut self,
+        mut session: Session,
+        outcome: Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        if outcome.is_ok() {
+            self.session = Some(session);
+        } else if matches!(outcome, Err(Failure::Conflict(_)))
+            && self.database.bounded(session.connection.execute("ROLLBACK")).await.is_ok()
+        {
+            self.release(session).await;
+        }
+        outcome
+    }
+
+    /// Hands back the connection of a transaction that has ended, unless it cannot be reset.
+    async fn release(&self, mut session: Session) {
+        let reset = self.database.dialect.after_write.filter(|_| self.access.writes());
+        if let Some(reset) = reset
+            && self.database.bounded(session.connection.execute(reset)).await.is_err()
+        {
+            return;
+        }
+        self.database.keep(session);
+    }
+}
