@@ -8,9 +8,9 @@ use idlease_broker::{
 use tokio::runtime::Handle;
 
 use crate::{
-    Client, Prefetch,
-    client::Driver,
-    engine::{Engine, Thread},
+    client::Client,
+    prefetch::Prefetch,
+    refill::{engine::Engine, thread::Thread},
 };
 
 /// Long enough to outlast a failover, or a recovery through a floor hook.
@@ -40,6 +40,18 @@ pub struct Builder {
     deadline: Duration,
     prefetch: Prefetch,
     hooks: Vec<(String, FloorHook)>,
+}
+
+impl Client {
+    /// Connects to a store with default settings. See [`Builder::connect`].
+    pub async fn connect(url: impl Into<String>) -> Result<Client> {
+        Client::builder(url).connect().await
+    }
+
+    /// Begins to set up a client for the store at `url`.
+    pub fn builder(url: impl Into<String>) -> Builder {
+        Builder::new(url.into())
+    }
 }
 
 impl Builder {
@@ -120,14 +132,13 @@ impl Builder {
         pollster::block_on(self.connect())
     }
 
-    /// Connects through a broker of the caller's, in place of the URLs.
-    #[doc(hidden)]
+    /// Connects through a broker of the caller's, in place of the URLs. Like
+    /// [`Client::with_broker`], it is for crates that build on the client, and may change.
     pub async fn connect_to(self, mut broker: Broker) -> Result<Client> {
         self.hooks.into_iter().for_each(|(sequence, hook)| broker.set_floor_hook(sequence, hook));
-        let engine = Engine::new(broker, self.deadline);
-        let thread = Thread::spawn(engine.clone())?;
-        thread.run(engine.clone().start()).await?;
-        Ok(Client { engine, driver: Arc::new(Driver::Thread(thread)), prefetch: self.prefetch })
+        let engine = Arc::new(Engine::new(broker, self.deadline));
+        let driver = Arc::new(Thread::spawn(engine.clone())?);
+        Client { engine, driver, prefetch: self.prefetch }.start().await
     }
 }
 

@@ -1,47 +1,41 @@
-//! The client: connecting, opening handles, and closing.
+//! The client: starting, opening sequences and partitions, and closing.
 
 use std::{
     fmt,
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-use futures_util::future::BoxFuture;
+use futures_channel::oneshot;
+use futures_util::{FutureExt, future::BoxFuture};
 use idlease_broker::{Broker, Error, Result};
 
 use crate::{
-    Builder, Numbers, Prefetch, Sequence, Stats,
-    engine::{Engine, Thread},
-    feeder::Feeder,
-    registry::Family,
-    source::Source,
+    buffer::open::{OpenPartition, OpenSequence},
+    prefetch::Prefetch,
+    refill::{driver::Driver, engine::Engine, feeder::Feeder, heartbeat},
+    stats::Stats,
 };
 
 /// A connection to a store, with one thread that refills every sequence opened through it.
 ///
 /// Clones share everything. Handles keep working after the `Client` is dropped; the thread ends
 /// with the last of them, or with [`Client::close`]. Its futures run on any executor, or none.
+///
+/// After `fork`, the child's copies of a client and of its handles and cursors fail with `Setup`.
+/// Connect a new client there.
 #[derive(Clone)]
 pub struct Client {
     pub(crate) engine: Arc<Engine>,
-    pub(crate) driver: Arc<Driver>,
+    pub(crate) driver: Arc<dyn Driver>,
     pub(crate) prefetch: Prefetch,
 }
 
-pub(crate) enum Driver {
-    Thread(Thread),
-    #[cfg(feature = "test-util")]
-    InMemory(Arc<crate::testing::InMemory>),
-}
-
 impl Client {
-    /// Connects to a store with default settings. See [`Builder::connect`].
-    pub async fn connect(url: impl Into<String>) -> Result<Client> {
-        Client::builder(url).connect().await
-    }
-
-    /// Begins to set up a client for the store at `url`.
-    pub fn builder(url: impl Into<String>) -> Builder {
-        Builder::new(url.into())
+    /// Reaches the store, and starts the heartbeat.
+    pub(crate) async fn start(self) -> Result<Client> {
+        let heartbeat = self.with_broker(|broker| heartbeat::start(broker.0)).await?;
+        self.driver.run(heartbeat).await?;
+        Ok(self)
     }
 
     /// A clone that opens sequences with another [`Prefetch`]. One that is open keeps its own.
@@ -50,28 +44,10 @@ impl Client {
         Client { prefetch, ..self.clone() }
     }
 
-    /// Opens a sequence of plain IDs, and returns once some are buffered.
-    ///
-    /// # Errors
-    /// `NotFound`; `Invalid` if the sequence has a format, since its bare serials are not unique;
-    /// otherwise as for [`Sequence::next`].
-    pub async fn sequence(&self, name: &str) -> Result<Sequence> {
-        let source = self.open(name, false).await?;
-        Ok(Sequence { source, client: self.clone() })
-    }
-
-    /// Opens a sequence of numbers, and returns once some are buffered. A plain sequence's numbers
-    /// print as its IDs.
-    ///
-    /// # Errors
-    /// `NotFound`; otherwise as for [`Sequence::next`].
-    pub async fn numbers(&self, name: &str) -> Result<Numbers> {
-        Ok(Numbers::new(self.open(name, true).await?, self.clone()))
-    }
-
     /// The state of each open sequence, by name. It does no I/O.
     pub fn stats(&self) -> Vec<Stats> {
-        self.engine.registry.read().stats()
+        let is_ours = self.engine.process.is_current();
+        if is_ours { self.engine.registry.read().stats() } else { Vec::new() }
     }
 
     /// The store's URL, with passwords hidden.
@@ -80,107 +56,118 @@ impl Client {
     }
 
     /// Gives back unused IDs where no one has leased since, and stops the thread, within a few
-    /// seconds at most. All handles answer `Closed` from then on.
+    /// seconds at most. All handles answer `Closed` from then on. In a forked child it does nothing.
     pub async fn close(&self) {
-        self.engine.shut();
-        match &*self.driver {
-            Driver::Thread(thread) => thread.close().await,
-            #[cfg(feature = "test-util")]
-            Driver::InMemory(_) => {}
-        }
+        let close = async {
+            self.engine.close();
+            self.driver.close().map(Ok).await
+        };
+        let _ = self.engine.process.wait_for(close).await;
     }
 
-    /// Runs work that needs the broker on the client's thread, to its end.
-    #[doc(hidden)]
+    /// Runs work that needs the [`Broker`] on the client's thread, where it can use Tokio's timers
+    /// and spawn tasks. It runs to its end even if the caller is cancelled, and must not block.
+    ///
+    /// This is for crates that build on the client, as pools and the server do. The broker's own
+    /// interface is not stable.
+    ///
+    /// ```no_run
+    /// # async fn example(client: idlease_client::Client) -> idlease_client::Result<()> {
+    /// let now = client.with_broker(|broker| async move { broker.pulse().await }).await?.now;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// Those of the work, and `Closed` if the client is closed before the work has ended.
     pub async fn with_broker<T, Work>(&self, work: impl FnOnce(BrokerHandle) -> Work) -> Result<T>
     where
         T: Send + 'static,
         Work: Future<Output = Result<T>> + Send + 'static,
     {
+        self.engine.process.check()?;
         if self.engine.registry.read().is_closed {
             return Err(Error::Closed);
         }
+        // Unlike a `JoinHandle`, this channel works outside a Tokio task's budget.
+        let (reply, answer) = oneshot::channel();
         // As a trait object, its deep type stays out of callers' futures, whose `Send` check it
         // would push past the compiler's recursion limit.
-        let work: BoxFuture<'static, _> = Box::pin(work(BrokerHandle(self.engine.clone())));
-        match &*self.driver {
-            Driver::Thread(thread) => thread.run(work).await,
-            #[cfg(feature = "test-util")]
-            Driver::InMemory(memory) => {
-                memory.injected()?;
-                work.await
-            }
-        }
+        let work: BoxFuture<'static, ()> =
+            Box::pin(work(BrokerHandle(self.engine.clone())).map(|done| drop(reply.send(done))));
+        self.driver.run(work).await?;
+        self.engine.process.wait_for(answer.map(|done| done.unwrap_or(Err(Error::Closed)))).await
     }
 
-    async fn open(&self, name: &str, allows_format: bool) -> Result<Arc<Source>> {
+    /// Opens a sequence, or finds it open, and waits until it has IDs.
+    pub(crate) async fn open(&self, name: &str, allows_format: bool) -> Result<Arc<OpenPartition>> {
+        self.engine.process.check()?;
         let open = self.engine.registry.read().get(name, None);
-        let family = match &open {
-            Some(source) => source.family.clone(),
+        let sequence = match &open {
+            Some(open) => open.sequence.clone(),
             None => {
                 let name = name.to_owned();
                 let known =
                     self.with_broker(|broker| async move { broker.open(&name).await }).await?;
-                Arc::new(Family::new(known, self.prefetch))
+                let prefetch =
+                    if self.driver.prefetches() { self.prefetch } else { Prefetch::NONE };
+                Arc::new(OpenSequence::new(known, prefetch))
             }
         };
-        if !allows_format && family.known().rules().definition().format.is_some() {
+        if !allows_format && sequence.known().rules().definition().format.is_some() {
             return Err(Error::Invalid(format!(
                 "sequence \"{name}\" has a format, so its bare serials are not IDs; open it with `numbers`"
             )));
         }
-        let source = open.map_or_else(|| self.start(family, None), Ok)?;
-        source.open().await.map(|()| source)
+        let open = open.map_or_else(|| self.register(sequence, None), Ok)?;
+        open.filled().await.map(|()| open)
     }
 
-    pub(crate) async fn partition(&self, of: &Source, partition: &str) -> Result<Arc<Source>> {
-        let open = self.engine.registry.read().get(&of.family.name, Some(partition));
-        let source = match open.filter(|open| Arc::ptr_eq(&open.family, &of.family)) {
-            Some(source) => source,
+    /// The same for one partition of the sequence that `of` belongs to.
+    pub(crate) async fn partition(
+        &self,
+        of: &OpenPartition,
+        partition: &str,
+    ) -> Result<Arc<OpenPartition>> {
+        self.engine.process.check()?;
+        let open = self.engine.registry.read().get(&of.sequence.name, Some(partition));
+        let open = match open.filter(|open| Arc::ptr_eq(&open.sequence, &of.sequence)) {
+            Some(open) => open,
             None => {
-                of.family.known().rules().check_partition(Some(partition))?;
-                self.start(of.family.clone(), Some(partition))?
+                of.sequence.known().rules().check_partition(Some(partition))?;
+                self.register(of.sequence.clone(), Some(partition))?
             }
         };
-        source.open().await.map(|()| source)
+        open.filled().await.map(|()| open)
     }
 
-    /// Registers a source and starts its feeder, unless another caller just has.
-    fn start(&self, family: Arc<Family>, partition: Option<&str>) -> Result<Arc<Source>> {
+    /// Registers a partition and starts its feeder, unless another caller just has.
+    fn register(
+        &self,
+        sequence: Arc<OpenSequence>,
+        partition: Option<&str>,
+    ) -> Result<Arc<OpenPartition>> {
         let mut registry = self.engine.registry.write();
         if registry.is_closed {
             return Err(Error::Closed);
         }
-        if partition.is_some() && !registry.holds(&family) {
-            return Err(self.gone(&family.name));
+        if partition.is_some() && !registry.holds(&sequence) {
+            return Err(sequence.closed.get().cloned().unwrap_or(Error::Closed));
         }
-        if let Some(source) = registry.get(&family.name, partition) {
-            return Ok(source);
+        if let Some(open) = registry.get(&sequence.name, partition) {
+            return Ok(open);
         }
-        let refusal = family.known().rules().check_partition(partition).err();
-        #[cfg_attr(not(feature = "test-util"), allow(unused_mut))]
-        let mut source = Source::new(family, partition.map(Arc::from), &self.engine.clock);
-        source.reading.lock().is_ready = true;
-        #[cfg(feature = "test-util")]
-        if let Driver::InMemory(memory) = &*self.driver {
-            source.direct = Some(memory.clone());
-        }
-        let source = Arc::new(source);
-        match (&refusal, &*self.driver) {
-            (Some(refusal), _) => {
-                source.opened.store(true, Relaxed);
-                source.shut(refusal);
+        let refusal = sequence.known().rules().check_partition(partition).err();
+        let open = OpenPartition::new(sequence, partition, &self.engine.clock);
+        match refusal {
+            // The whole of a partitioned sequence: its handle serves only to name partitions.
+            Some(refusal) => {
+                open.is_filled.store(true, Relaxed);
+                open.close(&refusal);
             }
-            (None, Driver::Thread(thread)) => {
-                thread
-                    .runtime
-                    .spawn(Box::new(Feeder::new(self.engine.clone(), source.clone())).run());
-            }
-            #[cfg(feature = "test-util")]
-            (None, Driver::InMemory(_)) => {}
+            None => self.driver.feed(Feeder::new(self.engine.clone(), open.clone())),
         }
-        registry.insert(source.clone());
-        Ok(source)
+        registry.insert(open.clone());
+        Ok(open)
     }
 
     pub(crate) fn gone(&self, name: &str) -> Error {
@@ -188,8 +175,7 @@ impl Client {
     }
 }
 
-/// The broker, for work on the client's thread.
-#[doc(hidden)]
+/// The client's [`Broker`], as [`Client::with_broker`] lends it to work on the client's thread.
 pub struct BrokerHandle(Arc<Engine>);
 
 impl std::ops::Deref for BrokerHandle {

@@ -21,52 +21,40 @@
 //! | `sqlite`, `postgres`, `mysql` | that database, as a store or as a ledger |
 //! | `tls` | `rediss://` URLs, and TLS for PostgreSQL and MySQL |
 //! | `prometheus` | `prometheus::listen()`, which starts a scrape endpoint |
-//! | `test-util` | `Client::in_memory()` |
+//! | `test-util` | `Client::in_memory()` and `Client::simulated()` |
 
-mod batch;
-mod bell;
+// Imports point one way: `handles` use `client`, which uses `refill`, which uses `buffer`.
 mod buffer;
 mod builder;
 mod client;
 mod clock;
-mod cursor;
-mod dial;
-mod engine;
-mod feeder;
-mod inbox;
+mod fork;
+mod handles;
 mod manage;
 mod metrics;
-mod next;
-mod numbers;
+mod prefetch;
 #[cfg(feature = "prometheus")]
 pub mod prometheus;
-mod registry;
-mod sequence;
-mod slot;
-mod source;
+mod refill;
 mod stats;
-mod step;
 #[cfg(feature = "test-util")]
 mod testing;
 
-// What `buffer` and `slot` are made of. Their tests put loom's in its place.
-use std::sync::atomic::AtomicU64;
-
-pub use batch::{Batch, MAX_BATCH};
+pub use buffer::batch::{Batch, MAX_BATCH};
 pub use builder::Builder;
-#[doc(hidden)]
-pub use client::BrokerHandle;
-pub use client::Client;
-pub use cursor::Cursor;
+pub use client::{BrokerHandle, Client};
+pub use handles::{
+    cursor::Cursor,
+    numbers::{NumberBatch, Numbers},
+    sequence::Sequence,
+};
 pub use idlease_broker::{
     Alteration, Cause, Definition, Deployment, Diagnosis, Error, Floor, FloorRequest, Number,
     Outcome, Period, Result, Segment, Status, Unit, jiff,
 };
 pub use metrics::LEASE_BUCKETS;
-pub use numbers::{NumberBatch, Numbers};
-pub use registry::MAX_OPEN_PARTITIONS;
-pub use sequence::Sequence;
+pub use prefetch::Prefetch;
+pub use refill::registry::MAX_OPEN_PARTITIONS;
 pub use stats::{Reading, Stats, Totals};
-pub use step::Prefetch;
 #[cfg(feature = "test-util")]
-pub use testing::InMemory;
+pub use testing::{InMemory, Safeguard};

@@ -3,6 +3,8 @@
 //! No handle is kept: one that was made before the recorder was installed would stay a no-op for
 //! good. Counters are set to their totals, so a late recorder learns all that came before it.
 //! Partitions and periods are never labels.
+//!
+//! `fork` waits while the recorder is called, so that no child finds one of its locks taken.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -11,7 +13,10 @@ use metrics::{
 };
 use parking_lot::Mutex;
 
-use crate::stats::{Reading, Totals};
+use crate::{
+    fork,
+    stats::{Reading, Totals},
+};
 
 pub(crate) const LEASE_DURATION: &str = "idlease_lease_duration_seconds";
 
@@ -25,6 +30,7 @@ pub const LEASE_BUCKETS: &[f64] = &[
 static SUMS: Mutex<BTreeMap<Arc<str>, Totals>> = Mutex::new(BTreeMap::new());
 
 pub(crate) fn describe() {
+    let _no_fork = fork::hold_off();
     describe_counter!("idlease_ids_issued_total", "IDs handed to callers and cursors.");
     describe_counter!("idlease_waits_total", "Calls that found the buffer dry.");
     describe_counter!("idlease_leases_total", "Leases, by outcome: ok, or the cause of failure.");
@@ -52,12 +58,14 @@ pub(crate) fn describe() {
 }
 
 pub(crate) fn record_lease(took: Duration) {
+    let _no_fork = fork::hold_off();
     histogram!(LEASE_DURATION).record(took);
 }
 
 /// Publishes one sequence: its levels, and what has happened since `before`.
 pub(crate) fn publish(sequence: &Arc<str>, before: &Totals, totals: &Totals, now: &Reading) {
     let name = || SharedString::from(sequence.clone());
+    let _no_fork = fork::hold_off();
     let mut sums = SUMS.lock();
     let sum = sums.entry(sequence.clone()).or_default();
     // Zeros are published too: `increase()` cannot see the first event of a series that begins at 1.
@@ -85,7 +93,6 @@ pub(crate) fn publish(sequence: &Arc<str>, before: &Totals, totals: &Totals, now
         counter!("idlease_recoveries_total", "sequence" => name(), "cause" => cause.code())
             .absolute(count);
     }
-    drop(sums);
 
     for (metric, level) in [
         ("idlease_buffered_ids", Some(now.buffered as f64)),

@@ -57,9 +57,9 @@ pub struct Reading {
     pub buffer_seconds: Option<f64>,
     /// The size of the next lease.
     pub step: u64,
-    /// IDs between the counter and its ceiling at the last lease, if it has a ceiling.
+    /// IDs between the counter and its ceiling when the store was last asked, if it has a ceiling.
     pub headroom: Option<u64>,
-    /// The share of the range or period that was used at the last lease, from 0 to 1.
+    /// The share of the range or period that was used when the store was last asked, from 0 to 1.
     pub used: f64,
     /// How long the period still lasts, if the serial restarts.
     pub period_seconds: Option<f64>,

@@ -1,6 +1,33 @@
 //! This machine's clocks, in nanoseconds. They measure how much time has passed, never the date.
 
-pub(super) use platform::{precise, resolution, steady, wall};
+pub(super) use platform::wall as tick;
+use tokio::time::Instant;
+
+/// The machine's clocks or, given an instant to count from, Tokio's clock in place of them all.
+#[derive(Debug)]
+pub(super) struct Local(pub Option<Instant>);
+
+impl Local {
+    pub fn steady(&self) -> i64 {
+        self.read(platform::steady)
+    }
+
+    pub fn wall(&self) -> i64 {
+        self.read(platform::wall)
+    }
+
+    pub fn precise(&self) -> i64 {
+        self.read(platform::precise)
+    }
+
+    pub fn resolution(&self) -> i64 {
+        self.0.map_or_else(platform::resolution, |_| 0)
+    }
+
+    fn read(&self, machine: fn() -> i64) -> i64 {
+        self.0.map_or_else(machine, |origin| origin.elapsed().as_nanos() as i64)
+    }
+}
 
 #[cfg(target_os = "linux")]
 mod platform {

@@ -8,12 +8,15 @@
 mod local;
 
 use std::sync::atomic::{
-    AtomicI64,
+    AtomicI64, AtomicU64,
     Ordering::{Acquire, Relaxed, Release},
 };
 
 use idlease_broker::Millis;
 use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use self::local::Local;
 
 /// Nanoseconds in a millisecond.
 pub(crate) const MILLI: i64 = 1_000_000;
@@ -61,6 +64,9 @@ pub(crate) struct Sent {
 
 #[derive(Debug)]
 pub(crate) struct Clock {
+    local: Local,
+    /// How many times the store has been read.
+    readings: AtomicU64,
     valid_until: AtomicI64,
     /// Wall time minus monotonic time, when the store was last read.
     skew: AtomicI64,
@@ -71,26 +77,40 @@ pub(crate) struct Clock {
 }
 
 impl Clock {
-    pub fn new() -> Clock {
+    /// With `simulated_from`, time passes by Tokio's clock, which a test can pause.
+    pub fn new(simulated_from: Option<Instant>) -> Clock {
+        let local = Local(simulated_from);
         Clock {
+            readings: AtomicU64::new(0),
             valid_until: AtomicI64::new(i64::MIN),
             skew: AtomicI64::new(0),
             offset: AtomicI64::new(0),
-            tolerance: local::resolution() + 2 * MILLI,
+            tolerance: local.resolution() + 2 * MILLI,
             bounds: Mutex::new(None),
+            local,
         }
     }
 
     /// The latest time that the store's clock can show, in nanoseconds since 1970.
     pub fn now(&self) -> Option<u64> {
-        self.at(local::steady(), local::wall())
+        self.at(self.local.steady(), self.local.wall())
     }
 
     /// Names the present tick of this machine's clocks. While it stays the same, so does
-    /// [`Clock::now`], but for news from the store.
+    /// [`Clock::now`], unless the store is read again.
     #[inline]
     pub fn tick() -> u64 {
-        local::wall() as u64
+        local::tick() as u64
+    }
+
+    /// Whether [`Clock::tick`] speaks for this clock. Simulated time moves within a tick.
+    pub fn moves_by_ticks(&self) -> bool {
+        self.local.0.is_none()
+    }
+
+    /// How many times the store's clock has been read.
+    pub fn readings(&self) -> u64 {
+        self.readings.load(Relaxed)
     }
 
     fn at(&self, steady: i64, wall: i64) -> Option<u64> {
@@ -101,32 +121,33 @@ impl Clock {
     }
 
     /// Call this just before asking the store for its time.
-    pub fn sent() -> Sent {
-        let steady = local::steady();
-        Sent { skew: local::wall() - steady, at: local::precise() }
+    pub fn sent(&self) -> Sent {
+        let steady = self.local.steady();
+        Sent { skew: self.local.wall() - steady, at: self.local.precise() }
     }
 
     /// Takes in the store's answer.
     pub fn observe(&self, sent: Sent, store: Millis) {
-        let new = Bounds::measured(store, sent.at, local::precise());
+        let new = Bounds::measured(store, sent.at, self.local.precise());
         let is_unmoved = (sent.skew - self.skew.load(Relaxed)).abs() <= self.tolerance;
         let mut bounds = self.bounds.lock();
         let refined = bounds.filter(|_| is_unmoved).map_or(new, |old| old.refined(new));
         self.publish(*bounds.insert(refined));
         self.skew.store(sent.skew, Release);
+        self.readings.fetch_add(1, Relaxed);
     }
 
     /// Keeps the estimate valid while the store is away, by allowing for drift.
     pub fn renew(&self) {
         if let Some(bounds) = *self.bounds.lock() {
-            self.publish(bounds.aged(local::precise()));
+            self.publish(bounds.aged(self.local.precise()));
         }
     }
 
     fn publish(&self, bounds: Bounds) {
         let valid_until = bounds.at + VALIDITY;
         // The coarse clock lags by a tick or two, and a short suspension passes for such a tick.
-        let margin = 2 * local::resolution() + self.tolerance;
+        let margin = 2 * self.local.resolution() + self.tolerance;
         self.offset.store(bounds.aged(valid_until).high + margin, Relaxed);
         self.valid_until.store(valid_until, Release);
     }
@@ -142,7 +163,8 @@ mod tests {
     #[test]
     fn the_estimate_follows_the_store_whatever_the_wall_clock_says() {
         for wall_error in [-60 * SECOND, 0, 60 * SECOND] {
-            let (clock, sent) = (Clock::new(), Clock::sent());
+            let clock = Clock::new(None);
+            let sent = clock.sent();
             let (steady, skew) = (sent.at, sent.skew + wall_error);
             clock.observe(Sent { skew, ..sent }, STORE);
             let ahead = clock.at(steady, steady + skew).unwrap() as i64 - STORE * MILLI;
@@ -152,7 +174,8 @@ mod tests {
 
     #[test]
     fn a_suspension_a_step_or_a_long_stop_voids_the_estimate() {
-        let (clock, sent) = (Clock::new(), Clock::sent());
+        let clock = Clock::new(None);
+        let sent = clock.sent();
         let (steady, wall) = (sent.at, sent.at + sent.skew);
         clock.observe(sent, STORE);
         assert!(clock.at(steady + SECOND, wall + SECOND).is_some());

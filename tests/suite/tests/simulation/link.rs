@@ -11,6 +11,7 @@ use idlease_broker::{
         Write,
     },
 };
+use idlease_client::Safeguard;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
@@ -18,7 +19,7 @@ use crate::world::{NAME, Node, Setup, World};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 
-/// A guard that the store pretends to keep.
+/// A guard that is taken away. The store only pretends to keep it, unless it is the feeder's.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Removed {
     Lineage,
@@ -28,12 +29,14 @@ pub enum Removed {
     RecordRevision,
     OwnLastSegment,
     DiskWait,
+    /// The mark that tells clients to report.
     Reports,
     Registry,
     Claim,
+    Feeder(Safeguard),
 }
 
-pub struct Link {
+struct Link {
     world: Arc<World>,
     node: Mutex<Arc<Node>>,
     is_ledger: bool,
@@ -42,8 +45,8 @@ pub struct Link {
     calm_until: Mutex<Instant>,
 }
 
-/// A broker with the floor hook that its setup needs, and its link to the store.
-pub fn broker(world: &Arc<World>, with_ledger: bool) -> (Broker, Arc<Link>) {
+/// A broker with the floor hook that its setup needs.
+pub fn broker(world: &Arc<World>, with_ledger: bool) -> Broker {
     let link = |node, is_ledger| {
         Arc::new(Link {
             world: world.clone(),
@@ -55,27 +58,27 @@ pub fn broker(world: &Arc<World>, with_ledger: bool) -> (Broker, Arc<Link>) {
     let store = link(world.primary(), false);
     let ledger = (world.setup == Setup::Ledger && with_ledger)
         .then(|| link(world.ledger.clone(), true) as _);
-    let mut broker = Broker::with_stores(store.clone(), ledger);
+    let mut broker = Broker::with_stores(store, ledger);
     let world = world.clone();
     broker.set_floor_hook(
         NAME.to_owned(),
         Arc::new(move |request| {
-            let highest = world.highest(|id| {
-                id.partition.as_deref() == request.partition.as_deref()
-                    && id.period == request.period.unwrap_or_default()
-            });
+            let highest = world
+                .printed
+                .lock()
+                .highest(request.partition.as_deref(), request.period.unwrap_or_default());
             Box::pin(async move {
                 sleep(Duration::from_millis(fastrand::u64(..1500))).await;
                 Ok(highest.map(Floor::serial).into())
             })
         }),
     );
-    (broker, store)
+    broker
 }
 
 impl Link {
     /// Follows a failover. With a ledger, a client may also stay on, or go back to, an old primary.
-    pub fn find_primary(&self) {
+    fn find_primary(&self) {
         let is_astray =
             self.world.setup == Setup::Ledger && !self.world.is_healed() && fastrand::bool();
         *self.node.lock() = if is_astray { self.world.any_primary() } else { self.world.primary() };
@@ -214,11 +217,19 @@ impl Store for Link {
     }
 
     async fn names(&self) -> Result<Vec<String>> {
-        Ok(Vec::new())
+        self.call(|node| ready(node.store.names())).await
     }
 
     async fn pulse(&self) -> Result<Pulse> {
-        self.call(|node| ready(node.store.pulse())).await
+        if !self.is_ledger {
+            self.find_primary();
+        }
+        let pulse = self.call(|node| ready(node.store.pulse())).await?;
+        Ok(if self.lacks(Removed::Reports) {
+            Pulse { mark: String::new(), ..pulse }
+        } else {
+            pulse
+        })
     }
 
     async fn announce(&self) -> Result<()> {
@@ -235,6 +246,27 @@ impl Store for Link {
             Ok(())
         })
         .await
+    }
+
+    async fn exists(&self) -> Result<bool> {
+        self.call(|node| ready(node.store.exists())).await
+    }
+
+    async fn make(&self) -> Result<()> {
+        self.call(|node| ready(node.store.make())).await
+    }
+
+    async fn header(&self) -> Result<Option<String>> {
+        self.call(|node| ready(node.store.header())).await
+    }
+
+    async fn put_header(&self, old: Option<&str>, new: &str) -> Result<bool> {
+        let (old, new) = (old.map(str::to_owned), new.to_owned());
+        self.call(move |node| ready(node.store.put_header(old.as_deref(), &new))).await
+    }
+
+    async fn place(&self) -> Result<Vec<String>> {
+        self.call(|node| ready(node.store.place())).await
     }
 
     async fn identity(&self) -> Result<Token> {

@@ -1,25 +1,35 @@
-//! A seeded simulation of the real broker, on the in-memory model of the stores.
+//! A seeded simulation of the real client and broker, on the in-memory model of the stores.
 //!
 //! Requests and replies are lost, late and repeated; Redis forgets, fails over and splits; clients
-//! crash. No ID may be handed out twice, and once all has healed, every client must get IDs again.
+//! crash. No text may be printed twice, and once all has healed, every client must get IDs again.
 //!
 //! `IDLEASE_SCHEDULES=1000000` runs more schedules, and `IDLEASE_SEED=N` replays one, with a log.
 
-mod client;
 mod link;
+mod operator;
+mod printed;
+mod process;
 mod world;
 
 use std::time::Duration;
 
+use idlease_client::Safeguard;
 use link::Removed;
-use tokio::time::sleep;
+use printed::Printed;
+use process::pause;
 use world::{Setup, World};
 
-const SETUPS: [Setup; 5] =
-    [Setup::Ledger, Setup::AppendOnly, Setup::Volatile, Setup::Sql, Setup::RestoredSql];
+const SETUPS: [Setup; 6] = [
+    Setup::Ledger,
+    Setup::AppendOnly,
+    Setup::Volatile,
+    Setup::Sql,
+    Setup::RestoredSql,
+    Setup::Floors,
+];
 
-/// Runs one schedule, and returns what went wrong.
-fn run(seed: u64, setup: Setup, removed: Option<Removed>) -> Result<(), String> {
+/// Runs one schedule, and returns what was printed or what went wrong.
+fn run(seed: u64, setup: Setup, removed: Option<Removed>) -> Result<Printed, String> {
     // The broker's own jitter comes from this thread's generator.
     fastrand::seed(seed);
     let runtime =
@@ -28,22 +38,31 @@ fn run(seed: u64, setup: Setup, removed: Option<Removed>) -> Result<(), String> 
         let world = World::new(setup, removed).await;
         let clients = if setup == Setup::RestoredSql { 1 } else { fastrand::usize(2..=4) };
         let clients: Vec<_> =
-            (0..clients).map(|_| tokio::spawn(client::live(world.clone()))).collect();
+            (0..clients).map(|_| tokio::spawn(process::live(world.clone()))).collect();
         for _ in 0..fastrand::u32(1..=4) {
-            sleep(Duration::from_millis(fastrand::u64(..1500))).await;
+            pause(1500).await;
             world.remember();
-            sleep(Duration::from_millis(fastrand::u64(..1500))).await;
+            pause(1500).await;
             world.inject_fault();
         }
-        sleep(Duration::from_millis(fastrand::u64(..2000))).await;
+        if setup == Setup::Floors {
+            operator::make_room_for_other_ids(&world).await;
+        }
+        pause(2000).await;
         world.heal();
         let finished =
             tokio::time::timeout(Duration::from_secs(30), futures_util::future::join_all(clients))
                 .await;
-        world.check_distinct()?;
+        let printed = std::mem::take(&mut *world.printed.lock());
+        printed.check()?;
         let outcomes = finished.map_err(|_| "no progress after healing".to_owned())?;
-        outcomes.into_iter().try_for_each(Result::unwrap)
+        outcomes.into_iter().for_each(Result::unwrap);
+        Ok(printed)
     })
+}
+
+fn setup_of(seed: u64) -> Setup {
+    SETUPS[seed as usize % SETUPS.len()]
 }
 
 fn setting(name: &str) -> Option<u64> {
@@ -55,14 +74,21 @@ fn no_schedule_repeats_an_id_and_all_make_progress_once_healed() {
     if setting("IDLEASE_SEED").is_some() {
         tracing_subscriber::fmt().without_time().with_test_writer().init();
     }
-    // Rare schedules that each need a guard which the first few thousand do not.
-    let rare = [21_036, 158_271, 935_115];
     let all = 0..setting("IDLEASE_SCHEDULES").unwrap_or(3000);
-    for seed in setting("IDLEASE_SEED").map_or(all.chain(rare).collect(), |seed| vec![seed]) {
-        let setup = SETUPS[(seed % 5) as usize];
+    for seed in setting("IDLEASE_SEED").map_or(all, |seed| seed..seed + 1) {
+        let setup = setup_of(seed);
         if let Err(failure) = run(seed, setup, None) {
             panic!("IDLEASE_SEED={seed} ({setup:?}): {failure}");
         }
+    }
+}
+
+#[test]
+fn a_seed_replays_its_schedule() {
+    for seed in 0..60 {
+        // The generator ends in the same state only if it was asked just as often.
+        let replay = || (run(seed, setup_of(seed), None), fastrand::get_seed());
+        assert!(replay() == replay(), "IDLEASE_SEED={seed}");
     }
 }
 
@@ -79,11 +105,14 @@ fn removing_any_one_guard_lets_a_duplicate_through() {
         (Removed::Registry, Setup::Volatile),
         (Removed::RecordRevision, Setup::Volatile),
         (Removed::Claim, Setup::Volatile),
+        (Removed::Feeder(Safeguard::Report), Setup::Volatile),
+        (Removed::Feeder(Safeguard::Drop), Setup::Floors),
     ] {
         let repeats =
             |&seed: &u64| run(seed, setup, Some(removed)).is_err_and(|f| f.contains("twice"));
         let seed = (0..5000).find(repeats);
         println!("without {removed:?}: a duplicate at seed {seed:?}");
-        assert!(seed.is_some(), "no duplicate without {removed:?}");
+        let seed = seed.unwrap_or_else(|| panic!("no duplicate without {removed:?}"));
+        assert_eq!(run(seed, setup, None).err(), None, "seed {seed} fails with {removed:?} too");
     }
 }

@@ -1,15 +1,18 @@
-//! The servers, the faults that befall them, and the record of what was handed out.
+//! The servers and the faults that befall them.
 
 use std::sync::Arc;
 
 use idlease_broker::{
-    Definition, Millis, Segment,
-    store::{Contents, CounterId, Lineage, MemoryStore, Server},
+    Definition, Millis,
+    store::{Contents, Lineage, MemoryStore, Server},
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::link::{self, Removed};
+use crate::{
+    link::{self, Removed},
+    printed::Printed,
+};
 
 pub const NAME: &str = "ids";
 
@@ -21,6 +24,8 @@ pub enum Setup {
     Sql,
     /// A SQL store that is put back to older states, under one client that never stops.
     RestoredSql,
+    /// A SQL store with partitions, whose operator sets floors while they are in use.
+    Floors,
 }
 
 pub struct Node {
@@ -36,6 +41,7 @@ pub struct World {
     pub removed: Option<Removed>,
     pub definition: Definition,
     pub ledger: Arc<Node>,
+    pub printed: Mutex<Printed>,
     began: Instant,
     state: Mutex<State>,
 }
@@ -46,7 +52,6 @@ struct State {
     primaries: Vec<Arc<Node>>,
     /// Older states, as replicas and backups hold them.
     copies: Vec<Contents>,
-    issued: Vec<(CounterId, i64, i64)>,
     is_healed: bool,
     has_had_fault: bool,
 }
@@ -64,31 +69,37 @@ fn node(contents: Contents, skew: Millis) -> Arc<Node> {
 impl World {
     pub async fn new(setup: Setup, removed: Option<Removed>) -> Arc<World> {
         // A small range keeps reserves and margins small, so that faults cross them.
-        let mut definition = Definition::new(NAME).max(60_000);
-        definition.partitioned = fastrand::bool();
-        if fastrand::u8(..4) == 0 && setup != Setup::RestoredSql {
-            definition = definition.format("{yyyyMMddHHmmss}{seq:5}").timezone("UTC");
+        let mut definition = Definition::new(NAME).max(10_000);
+        definition.partitioned = fastrand::bool() || setup == Setup::Floors;
+        definition.strict = fastrand::u8(..8) == 0;
+        if fastrand::u8(..4) == 0 && !matches!(setup, Setup::RestoredSql | Setup::Floors) {
+            let prefix =
+                if definition.partitioned && fastrand::bool() { "{partition}-" } else { "" };
+            definition =
+                definition.format(format!("{prefix}{{yyyyMMddHHmmss}}{{seq:5}}")).timezone("UTC");
         } else if fastrand::u8(..4) == 0 {
-            definition = definition.stride(3, 1);
+            definition = definition.stride(3, 1).max(30_000);
         }
-        let server = (!matches!(setup, Setup::Sql | Setup::RestoredSql)).then(|| Server {
-            lineage: Lineage { replication: name(), run: name(), followed: 0 },
-            inherited: false,
-            append_only: setup == Setup::AppendOnly,
-            replaceable: setup != Setup::AppendOnly,
-            backlog: false,
-        });
+        let server =
+            (!matches!(setup, Setup::Sql | Setup::RestoredSql | Setup::Floors)).then(|| Server {
+                lineage: Lineage { replication: name(), run: name(), followed: 0 },
+                inherited: false,
+                append_only: setup == Setup::AppendOnly,
+                replaceable: setup != Setup::AppendOnly,
+                backlog: false,
+            });
         let primaries = vec![node(Contents { server, ..Contents::default() }, 0)];
         let world = Arc::new(World {
             setup,
             removed,
             definition,
             ledger: node(Contents { identity: 1, ..Contents::default() }, 0),
+            printed: Mutex::default(),
             began: Instant::now(),
             state: Mutex::new(State { primaries, ..State::default() }),
         });
         // Some sequences get their ledger only once they are in use.
-        let (broker, _) = link::broker(&world, fastrand::bool());
+        let broker = link::broker(&world, fastrand::bool());
         while broker.create_new(&world.definition).await.is_err_and(|error| error.is_retryable()) {}
         world.remember();
         world
@@ -178,30 +189,6 @@ impl World {
                     contents.cells.retain(|_, _| fastrand::bool());
                 }
             }
-        }
-    }
-
-    pub fn issue(&self, counter: &CounterId, ids: &Segment) {
-        self.state.lock().issued.push((counter.clone(), ids.start(), ids.end()));
-    }
-
-    /// What `SELECT max(id)` would say.
-    pub fn highest(&self, is_meant: impl Fn(&CounterId) -> bool) -> Option<i64> {
-        self.state
-            .lock()
-            .issued
-            .iter()
-            .filter(|(id, ..)| is_meant(id))
-            .map(|&(.., last)| last)
-            .max()
-    }
-
-    pub fn check_distinct(&self) -> Result<(), String> {
-        let issued = &mut self.state.lock().issued;
-        issued.sort();
-        match issued.windows(2).find(|pair| pair[0].0 == pair[1].0 && pair[1].1 <= pair[0].2) {
-            Some(pair) => Err(format!("handed out twice: {pair:?}")),
-            None => Ok(()),
         }
     }
 }

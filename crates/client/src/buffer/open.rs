@@ -1,0 +1,177 @@
+//! What the handles of an open sequence share with each other, and with their feeder.
+
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{
+        AtomicBool, AtomicI64, AtomicU64,
+        Ordering::{Relaxed, Release},
+    },
+};
+
+use idlease_broker::{CachedRecord, Error, Period, Unit};
+use parking_lot::Mutex;
+
+use super::{
+    bell::Bell,
+    date_cache::DateCache,
+    double::Buffer,
+    inbox::{Drawn, Inbox},
+    periods::PeriodBuffers,
+};
+use crate::{
+    clock::Clock,
+    fork::{self, Process},
+    prefetch::Prefetch,
+    stats::{Reading, Totals},
+};
+
+/// What all partitions of an open sequence share.
+#[derive(Debug)]
+pub(crate) struct OpenSequence {
+    pub name: Arc<str>,
+    pub is_strict: bool,
+    pub prefetch: Prefetch,
+    pub process: Process,
+    opened_as: Arc<CachedRecord>,
+    known: Mutex<Arc<CachedRecord>>,
+    /// Why the whole sequence was closed, once it is.
+    pub closed: OnceLock<Error>,
+    pub totals: Mutex<Totals>,
+    /// The totals as of their last publication as metrics.
+    pub published: Mutex<Totals>,
+}
+
+impl OpenSequence {
+    pub fn new(known: Arc<CachedRecord>, prefetch: Prefetch) -> OpenSequence {
+        let definition = known.rules().definition();
+        OpenSequence {
+            name: definition.name.as_str().into(),
+            is_strict: definition.strict,
+            prefetch: if definition.strict { Prefetch::NONE } else { prefetch },
+            process: Process::current(),
+            opened_as: known.clone(),
+            known: Mutex::new(known),
+            closed: OnceLock::new(),
+            totals: Mutex::default(),
+            published: Mutex::default(),
+        }
+    }
+
+    /// The sequence as it was last read. A forked child, which may take no lock, gets it as it was
+    /// first read.
+    pub fn known(&self) -> Arc<CachedRecord> {
+        if self.process.is_current() { self.known.lock().clone() } else { self.opened_as.clone() }
+    }
+
+    pub fn set_known(&self, known: Arc<CachedRecord>) {
+        *self.known.lock() = known;
+    }
+}
+
+/// One partition of an open sequence, or the whole of a sequence that has none.
+#[derive(Debug)]
+pub(crate) struct OpenPartition {
+    pub buffers: PeriodBuffers,
+    pub dates: DateCache,
+    /// Only for a sequence that prints dates.
+    clock: Option<Arc<Clock>>,
+    reset: Unit,
+    /// Cursors must drop every ID at or below this from their blocks. It only rises.
+    pub cursor_floor: AtomicI64,
+    /// How many they have dropped since the feeder last looked.
+    pub dropped_by_cursors: AtomicU64,
+    /// Wakes the feeder.
+    pub bell: Bell,
+    /// Set by a caller who found the buffer dry and did not wait.
+    pub was_missed: AtomicBool,
+    /// Set once the buffer has been filled.
+    pub is_filled: AtomicBool,
+    /// Set whenever a handle is asked for, so that a partition in use stays open.
+    pub was_asked_for: AtomicBool,
+    pub sequence: Arc<OpenSequence>,
+    pub name: Option<Arc<str>>,
+    pub reading: Mutex<Reading>,
+    pub inbox: Mutex<Inbox>,
+}
+
+impl OpenPartition {
+    pub fn new(sequence: Arc<OpenSequence>, name: Option<&str>, clock: &Arc<Clock>) -> Arc<Self> {
+        let known = sequence.known();
+        let rules = known.rules();
+        let partition = Arc::new(OpenPartition {
+            buffers: PeriodBuffers::new(rules.definition().stride, rules.reset() != Unit::Never),
+            dates: DateCache::default(),
+            clock: (rules.printed() != Unit::Never).then(|| clock.clone()),
+            reset: rules.reset(),
+            cursor_floor: AtomicI64::new(i64::MIN),
+            dropped_by_cursors: AtomicU64::new(0),
+            bell: Bell::default(),
+            was_missed: AtomicBool::new(false),
+            is_filled: AtomicBool::new(false),
+            was_asked_for: AtomicBool::new(false),
+            sequence,
+            name: name.map(Arc::from),
+            reading: Mutex::new(Reading { is_ready: true, ..Reading::default() }),
+            inbox: Mutex::default(),
+        });
+        fork::empty_in_children(&partition);
+        partition
+    }
+
+    /// The only buffer of a sequence without dates.
+    #[inline]
+    pub fn buffer(&self) -> &Buffer {
+        &self.buffers.first.ids
+    }
+
+    /// Runs `take` on the buffer of the present period.
+    #[inline(always)]
+    pub fn draw<T>(&self, take: impl FnOnce(&Buffer) -> Option<T>) -> Option<Drawn<T>> {
+        let date = match &self.clock {
+            Some(clock) => self.dates.date(clock, || self.bell.ring())?,
+            None => Period::NONE,
+        };
+        let (ids, width) = self.buffers.draw(date.within(self.reset), take)?;
+        Some(Drawn { ids, date, width })
+    }
+
+    /// Makes cursors drop every ID up to `last`. Take those IDs out of the buffer first.
+    pub fn drop_from_cursors(&self, last: i64) {
+        // Release: pairs with the Acquire in `Cursor::refill`, which so finds the buffer sealed.
+        self.cursor_floor.fetch_max(last, Release);
+    }
+
+    /// Whether a call would be answered now: from the buffer, or, where nothing is buffered on
+    /// purpose, by a store that answered last time.
+    pub fn is_ready(&self) -> bool {
+        let is_buffered = self.draw(|buffer| (buffer.len() > 0).then_some(())).is_some();
+        is_buffered || (self.refusal().is_none() && self.reading.lock().is_ready)
+    }
+
+    /// Why the partition is closed, if it is.
+    pub fn refusal(&self) -> Option<Error> {
+        let forked = self.sequence.process.check().err();
+        forked.or_else(|| self.inbox.lock().closed.as_deref().cloned())
+    }
+
+    /// Refuses all later callers with `error`, and tells the feeder to finish.
+    pub fn close(&self, error: &Error) {
+        let mut inbox = self.inbox.lock();
+        inbox.closed.get_or_insert_with(|| Box::new(error.clone()));
+        // Dropping a feeder locks the inbox, so the lock has to go first.
+        let _feeder = inbox.inline.take();
+        drop(inbox);
+        self.cursor_floor.store(i64::MAX, Relaxed);
+        self.bell.ring();
+    }
+}
+
+impl fork::HoldsIds for OpenPartition {
+    fn empty_in_child(&self) {
+        self.bell.mute();
+        for index in 0..2 {
+            self.buffers.get(index).ids.seal();
+        }
+        self.cursor_floor.store(i64::MAX, Relaxed);
+    }
+}

@@ -1,0 +1,145 @@
+//! The slow path: a caller who finds the buffer dry leaves a request for the feeder, and sleeps.
+
+use std::{
+    future::poll_fn,
+    sync::atomic::Ordering::Relaxed,
+    task::{Context, Poll, ready},
+};
+
+use futures_channel::oneshot;
+use futures_util::FutureExt;
+use idlease_broker::{Error, Result};
+use parking_lot::MutexGuard;
+
+use super::{
+    batch::{Batch, MAX_BATCH},
+    inbox::{Answer, Drawn, Inbox, Reply, Waiter},
+    open::OpenPartition,
+};
+
+/// What a call returns: one ID, or many.
+pub(crate) trait Ids: Sized {
+    fn of(batch: Batch) -> Option<Self>;
+}
+
+impl Ids for i64 {
+    fn of(mut batch: Batch) -> Option<i64> {
+        batch.next()
+    }
+}
+
+impl Ids for Batch {
+    fn of(batch: Batch) -> Option<Batch> {
+        Some(batch)
+    }
+}
+
+impl OpenPartition {
+    /// Takes `count` IDs of one period, from both slots or else from the feeder: all, or none.
+    #[cold]
+    #[inline(never)]
+    pub fn poll_for<T: Ids>(
+        &self,
+        count: u64,
+        answer: &mut Option<Answer>,
+        context: &mut Context<'_>,
+    ) -> Poll<Result<Drawn<T>>> {
+        self.sequence.process.check()?;
+        let reply = match answer.is_none().then(|| self.reply_at_once(count)).flatten() {
+            Some(reply) => reply,
+            None => ready!(answer.get_or_insert_with(|| self.ask(count)).poll_unpin(context))
+                .unwrap_or(Err(Error::Closed)),
+        };
+        *answer = None;
+        let Drawn { ids, date, width } = reply?;
+        Poll::Ready(Ok(Drawn { ids: T::of(ids).ok_or(Error::Dry)?, date, width }))
+    }
+
+    /// The error is boxed, so that the caller's result can stay in registers.
+    #[cold]
+    #[inline(never)]
+    pub fn block_for<T: Ids>(&self, count: u64) -> Result<Drawn<T>, Box<Error>> {
+        let mut answer = None;
+        let reply = poll_fn(|context| self.poll_for(count, &mut answer, context));
+        pollster::block_on(reply).map_err(Box::new)
+    }
+
+    fn reply_at_once(&self, count: u64) -> Option<Reply> {
+        match count {
+            0 => Some(self.refusal().map_or_else(|| Ok(Drawn::default()), Err)),
+            1..=MAX_BATCH if self.sequence.is_strict => None,
+            1..=MAX_BATCH => {
+                let ring = || self.bell.ring();
+                self.draw(|buffer| buffer.take_many(|_| count, ring).map(Batch::of)).map(Ok)
+            }
+            _ => {
+                let reason = format!("a batch of {count} is above the limit of {MAX_BATCH}");
+                Some(Err(Error::Invalid(reason)))
+            }
+        }
+    }
+
+    /// Waits until the buffer has been filled once.
+    pub async fn filled(&self) -> Result<()> {
+        if !self.is_filled.load(Relaxed) {
+            let filled = async { self.ask(0).await.unwrap_or(Err(Error::Closed)) };
+            self.sequence.process.wait_for(filled).await?;
+            self.is_filled.store(true, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Asks the feeder for `count` IDs. It keeps the deadline, so the caller needs no runtime.
+    fn ask(&self, count: u64) -> Answer {
+        let inbox = self.inbox.lock();
+        let Some(feeder) = inbox.inline.clone() else { return self.enqueue(inbox, count) };
+        drop(inbox);
+        let (reply, answer) = oneshot::channel();
+        let _ = reply.send(feeder.serve(count));
+        answer
+    }
+
+    /// Joins the queue, and wakes the feeder.
+    pub fn enqueue(&self, mut inbox: MutexGuard<'_, Inbox>, count: u64) -> Answer {
+        let (reply, answer) = oneshot::channel();
+        match inbox.closed.as_deref() {
+            Some(refusal) => drop(reply.send(Err(refusal.clone()))),
+            None => {
+                inbox.waiters.push(Waiter { count, reply, since: None });
+                drop(inbox);
+                self.bell.ring();
+            }
+        }
+        answer
+    }
+
+    /// The answer to a caller who found the buffer dry, and will not wait.
+    #[cold]
+    pub fn miss<T: Ids>(&self) -> Result<Drawn<T>> {
+        self.sequence.process.check()?;
+        let inbox = self.inbox.lock();
+        if inbox.inline.is_some() {
+            drop(inbox);
+            return self.block_for(1).map_err(|error| *error);
+        }
+        if self.sequence.is_strict {
+            return Err(Error::Invalid("a strict sequence buffers nothing; use next".to_owned()));
+        }
+        let error = inbox.closed.as_deref().or(inbox.stopped.as_deref()).cloned();
+        drop(inbox);
+        self.was_missed.store(true, Relaxed);
+        self.bell.ring();
+        Err(error.unwrap_or(Error::Dry))
+    }
+
+    /// Moves new waiters to `queue`, and returns why the partition is closed, if it is.
+    pub fn collect(&self, queue: &mut Vec<Waiter>) -> Option<Error> {
+        let mut inbox = self.inbox.lock();
+        // Free both lists once nobody waits. A strict sequence would only allocate them again.
+        if inbox.waiters.is_empty() && queue.is_empty() && !self.sequence.is_strict {
+            (inbox.waiters, *queue) = Default::default();
+        }
+        queue.append(&mut inbox.waiters);
+        inbox.closed.as_deref().cloned()
+    }
+}

@@ -1,0 +1,129 @@
+//! The handle for plain IDs.
+
+use std::sync::Arc;
+
+use idlease_broker::Result;
+
+use super::next::{Many, Take};
+use crate::{
+    buffer::{batch::Batch, inbox::Drawn, open::OpenPartition},
+    client::Client,
+};
+
+/// Hands out the IDs of one sequence. Clones, and all handles of one name, share one buffer.
+///
+/// IDs rise within the process. A call takes no lock, allocates nothing and makes no system call,
+/// unless the buffer is dry.
+///
+/// ```no_run
+/// # async fn example(client: idlease_client::Client) -> idlease_client::Result<()> {
+/// let orders = client.sequence("orders").await?;
+/// let id = orders.next().await?;
+/// let batch = orders.take(10_000).await?;
+/// assert!(batch.into_iter().all(|later| later > id));
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Sequence {
+    pub(super) open: Arc<OpenPartition>,
+    client: Client,
+}
+
+impl Client {
+    /// Opens a sequence of plain IDs, and returns once some are buffered.
+    ///
+    /// # Errors
+    /// `NotFound`; `Invalid` if the sequence has a format, since its bare serials are not unique;
+    /// otherwise as for [`Sequence::next`].
+    pub async fn sequence(&self, name: &str) -> Result<Sequence> {
+        Ok(Sequence { open: self.open(name, false).await?, client: self.clone() })
+    }
+}
+
+impl Sequence {
+    /// The next ID. It waits only if the buffer is dry, and may be cancelled at any time.
+    ///
+    /// # Errors
+    /// `Unavailable`, with the store's cause, once the deadline has passed. `Exhausted`,
+    /// `NeedsFloor`, `NotFound` and `Closed` come at once.
+    #[inline]
+    pub fn next(&self) -> impl Future<Output = Result<i64>> + Send + Unpin {
+        self.open.as_ref().awaited()
+    }
+
+    /// [`Sequence::next`] for plain threads. It needs no runtime.
+    #[inline]
+    pub fn next_blocking(&self) -> Result<i64> {
+        self.open.as_ref().blocking()
+    }
+
+    /// The next ID, if one is buffered. It never waits.
+    ///
+    /// # Errors
+    /// `Dry` while a refill is under way, or else the reason why leasing has stopped.
+    #[inline]
+    pub fn try_next(&self) -> Result<i64> {
+        self.open.as_ref().at_once()
+    }
+
+    /// Exactly `count` IDs, or an error and none of them. A count of 0 gives an empty batch.
+    ///
+    /// # Errors
+    /// As for [`Sequence::next`], and `Invalid` above [`MAX_BATCH`](crate::MAX_BATCH).
+    #[inline]
+    pub fn take(&self, count: u64) -> impl Future<Output = Result<Batch>> + Send + Unpin {
+        self.many(count).awaited()
+    }
+
+    /// [`Sequence::take`] for plain threads.
+    #[inline(always)]
+    pub fn take_blocking(&self, count: u64) -> Result<Batch> {
+        self.many(count).blocking()
+    }
+
+    /// The handle of one partition, with IDs buffered. A partitioned sequence gives IDs only so.
+    ///
+    /// # Errors
+    /// `Invalid` if the sequence has no partitions; otherwise as for [`Sequence::next`].
+    pub async fn partition(&self, partition: &str) -> Result<Sequence> {
+        let open = self.client.partition(&self.open, partition).await?;
+        Ok(Sequence { open, client: self.client.clone() })
+    }
+
+    /// Whether a call would be answered now, for a readiness probe. It does no I/O.
+    pub fn is_ready(&self) -> bool {
+        self.open.is_ready()
+    }
+
+    /// The sequence's record as last read, which is no older than the lease of any ID taken so far.
+    /// Like [`Client::with_broker`], it is for crates that build on the client, and may change.
+    pub fn known(&self) -> Arc<idlease_broker::CachedRecord> {
+        self.open.sequence.known()
+    }
+
+    #[inline(always)]
+    fn many(&self, count: u64) -> impl Take<Item = Batch> + Send {
+        Many { open: &self.open, count, wrap: |drawn: Drawn<Batch>| drawn.ids }
+    }
+}
+
+impl Take for &OpenPartition {
+    type Ids = i64;
+    type Item = i64;
+
+    #[inline(always)]
+    fn open(&self) -> &OpenPartition {
+        self
+    }
+
+    #[inline(always)]
+    fn buffered(&mut self) -> Option<Drawn<i64>> {
+        let open = *self;
+        open.buffer().take(move || open.bell.ring()).map(Drawn::plain)
+    }
+
+    #[inline(always)]
+    fn item(&self, drawn: Drawn<i64>) -> i64 {
+        drawn.ids
+    }
+}

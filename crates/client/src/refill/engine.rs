@@ -1,0 +1,105 @@
+//! What a client's handles, feeders and heartbeat share.
+
+use std::{
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
+};
+
+use idlease_broker::{Broker, Error, Millis};
+use parking_lot::RwLock;
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
+
+use super::registry::Registry;
+use crate::{
+    buffer::{bell::Bell, open::OpenSequence},
+    clock::{Clock, MILLI},
+    fork::Process,
+};
+
+/// How often the store is checked, demand measured, and metrics published.
+pub(crate) const TICK: Duration = Duration::from_secs(1);
+
+/// How long closing waits for unused IDs to be given back.
+const CLOSING: Duration = Duration::from_secs(3);
+
+/// Something that a feeder does to keep IDs unique. A simulation leaves it out to show that it
+/// would notice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Safeguard {
+    /// Checking each counter when the store has changed, which tells the store what is held.
+    Report,
+    /// Dropping buffered IDs after a rollback, or below a floor.
+    Drop,
+}
+
+/// The time, as a feeder is handed it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Now {
+    pub at: Instant,
+    /// The latest time that the store's clock can show, unless that is unknown.
+    pub store: Option<Millis>,
+    /// How many readings of the store's clock have gone into that.
+    pub readings: u64,
+}
+
+pub(crate) struct Engine {
+    pub broker: Broker,
+    pub deadline: Duration,
+    pub clock: Arc<Clock>,
+    pub process: Process,
+    pub registry: RwLock<Registry>,
+    /// Counts the changes of the store's mark; feeders check their counters after each.
+    pub changes: AtomicU64,
+    /// Asks the heartbeat to read the store's clock at once.
+    pub read_clock: Bell,
+    /// Each feeder holds a receiver, so this tells when all have finished.
+    pub feeders: watch::Sender<()>,
+    /// Only ever set in a simulation.
+    pub omitted: Option<Safeguard>,
+}
+
+impl Engine {
+    pub fn new(broker: Broker, deadline: Duration) -> Engine {
+        Engine {
+            broker,
+            deadline,
+            clock: Arc::new(Clock::new(None)),
+            process: Process::current(),
+            registry: RwLock::default(),
+            changes: AtomicU64::new(0),
+            read_clock: Bell::default(),
+            feeders: watch::Sender::new(()),
+            omitted: None,
+        }
+    }
+
+    pub fn now(&self) -> Now {
+        let store = self.clock.now().map(|nanos| nanos as Millis / MILLI);
+        Now { at: Instant::now(), store, readings: self.clock.readings() }
+    }
+
+    /// Closes all partitions of `sequence` with `error`. Opening its name again starts afresh.
+    pub fn close_sequence(&self, sequence: &Arc<OpenSequence>, error: &Error) {
+        let mut registry = self.registry.write();
+        if registry.holds(sequence) {
+            registry.remove(&sequence.name, error);
+        }
+    }
+
+    /// Refuses all callers from now on.
+    pub fn close(&self) {
+        let mut registry = self.registry.write();
+        registry.is_closed = true;
+        registry.partitions().iter().for_each(|open| open.close(&Error::Closed));
+    }
+
+    /// Closes, waits for the feeders to give their IDs back, and lets go of the store.
+    pub async fn wind_down(&self) {
+        self.close();
+        let _ = timeout(CLOSING, self.feeders.closed()).await;
+        let _ = timeout(TICK, self.broker.close()).await;
+    }
+}

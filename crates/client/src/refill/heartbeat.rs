@@ -1,0 +1,84 @@
+//! One cheap call to the store each second, however many sequences are open.
+//!
+//! It reads the store's clock and its mark. The mark changes after a failover, or when a command
+//! such as `recover` or `delete` wants to be noticed. Every feeder then checks its counters.
+
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+
+use futures_util::future::join3;
+use idlease_broker::{Broker, Outcome, Result, backoff};
+use tokio::time::{sleep, timeout};
+
+use super::{
+    driver::Work,
+    engine::{Engine, TICK},
+};
+
+/// Reaches the store and the ledger. Returns the heartbeat, which runs for as long as it is polled.
+pub(crate) async fn start(engine: Arc<Engine>) -> Result<Work> {
+    engine.broker.check_ledger().await?;
+    let mark = pulse(&engine).await?;
+    Ok(Box::pin(async move {
+        let warning = Box::pin(warn_of_weak_setup(&engine.broker));
+        join3(beat(&engine, mark), renew_clock(&engine), warning).await;
+    }))
+}
+
+async fn pulse(engine: &Engine) -> Result<String> {
+    let sent = engine.clock.sent();
+    let pulse = engine.broker.pulse().await?;
+    engine.clock.observe(sent, pulse.now);
+    Ok(pulse.mark)
+}
+
+async fn beat(engine: &Engine, mut mark: String) {
+    let mut failures = 0;
+    loop {
+        match failures {
+            0 => drop(timeout(TICK, engine.read_clock.wait()).await),
+            _ => sleep(backoff(failures)).await,
+        }
+        match pulse(engine).await {
+            Ok(now) => {
+                if std::mem::take(&mut failures) > 0 {
+                    tracing::info!("{} answers again", engine.broker.store().url());
+                }
+                if std::mem::replace(&mut mark, now) != mark {
+                    engine.changes.fetch_add(1, Relaxed);
+                    engine.registry.read().partitions().iter().for_each(|open| open.bell.ring());
+                }
+            }
+            Err(error) => {
+                if failures == 0 {
+                    tracing::warn!("{error}");
+                }
+                failures += 1;
+            }
+        }
+    }
+}
+
+/// Keeps dates coming while `beat` waits for a store that is away.
+async fn renew_clock(engine: &Engine) {
+    loop {
+        sleep(TICK).await;
+        engine.clock.renew();
+    }
+}
+
+async fn warn_of_weak_setup(broker: &Broker) {
+    if broker.ledger().is_none()
+        && broker.store().as_redis().is_some()
+        && tracing::enabled!(tracing::Level::WARN)
+        && let Ok(diagnosis) = broker.doctor().await
+    {
+        let stops = diagnosis.faults.iter().filter(|(_, outcome)| *outcome == Outcome::NeedsFloor);
+        let stops: Vec<_> = stops.map(|(fault, _)| *fault).collect();
+        tracing::warn!(
+            "leasing from {} will stop until a floor arrives after any of: {}. To change that, {}",
+            diagnosis.store,
+            stops.join("; "),
+            diagnosis.advice.unwrap_or_default()
+        );
+    }
+}

@@ -1,0 +1,169 @@
+//! An application: it runs a real client, takes IDs through its handles, and closes or crashes.
+
+use std::{future::pending, sync::Arc, time::Duration};
+
+use idlease_client::{Client, Cursor, Error, Numbers, Prefetch, Result, Sequence};
+use tokio::time::sleep;
+
+use crate::{
+    link::{self, Removed},
+    printed::{PARTITIONS, Print},
+    world::{NAME, Setup, World},
+};
+
+/// More than a client can hold of the sequence, so that taking this many needs a new lease.
+const MORE_THAN_HELD: u64 = 100;
+
+pub async fn pause(up_to: u64) {
+    sleep(Duration::from_millis(fastrand::u64(..up_to))).await;
+}
+
+/// Runs one process after another, until one has leased IDs since all healed.
+pub async fn live(world: Arc<World>) {
+    // Until the first fault, a deployment may still have processes that know of no ledger.
+    let mut with_ledger = world.setup != Setup::Ledger || fastrand::u8(..4) > 0;
+    loop {
+        let crash = async {
+            pause(8000).await;
+            if world.is_healed() || world.setup == Setup::RestoredSql {
+                pending::<()>().await;
+            }
+        };
+        let upgrade = async {
+            while !with_ledger && !world.has_had_fault() {
+                pause(100).await;
+            }
+            if with_ledger {
+                pending::<()>().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = upgrade => with_ledger = true,
+            () = crash => {}
+            end = process(&world, with_ledger) => if end == End::Progress { return },
+        }
+    }
+}
+
+#[derive(PartialEq)]
+enum End {
+    /// It leased IDs after all had healed.
+    Progress,
+    Exit,
+    /// The sequence was closed under it.
+    Reopen,
+}
+
+async fn process(world: &Arc<World>, with_ledger: bool) -> End {
+    let omitted = match world.removed {
+        Some(Removed::Feeder(safeguard)) => Some(safeguard),
+        _ => None,
+    };
+    let Ok(client) = Client::simulated(link::broker(world, with_ledger), omitted).await else {
+        pause(300).await;
+        return End::Exit;
+    };
+    let client = client.with_prefetch(match fastrand::u8(..8) {
+        0 => Prefetch::NONE,
+        1 => Prefetch::default().max_age(Duration::from_secs(3)),
+        2 | 3 => Prefetch::default(),
+        _ => Prefetch::pinned(fastrand::u64(1..50)),
+    });
+    loop {
+        match Handle::open(&client).await {
+            Ok(handle) => match work(world, handle).await {
+                End::Reopen => {}
+                end => {
+                    client.close().await;
+                    return end;
+                }
+            },
+            Err(error) => {
+                let ensured = client.ensure(world.definition.clone()).await;
+                tracing::info!(now = world.now(), "{error}; ensure: {ensured:?}");
+            }
+        }
+        pause(300).await;
+    }
+}
+
+async fn work(world: &World, mut handle: Handle) -> End {
+    let mut last = None;
+    loop {
+        let was_healed = world.is_healed();
+        let count = if was_healed { MORE_THAN_HELD } else { fastrand::u64(1..20) };
+        for count in handle.calls_for(count) {
+            let taken = handle.take(count).await;
+            tracing::info!(now = world.now(), "{:?}", taken.as_ref().map(|all| all.last()));
+            match taken {
+                Ok(taken) => {
+                    world.printed.lock().add_rising(&mut last, taken);
+                    if was_healed {
+                        return End::Progress;
+                    }
+                }
+                Err(Error::NotFound { .. } | Error::Conflict { .. }) => return End::Reopen,
+                Err(_) => break,
+            }
+        }
+        if fastrand::u8(..8) == 0 && world.setup != Setup::RestoredSql {
+            return End::Exit;
+        }
+        // A slow process hands out what it holds long after others have recovered.
+        pause(if fastrand::u8(..6) == 0 && !was_healed { 9000 } else { 600 }).await;
+    }
+}
+
+enum Handle {
+    Numbers(Numbers),
+    /// With its partition, and a cursor that serves the calls for one ID.
+    Ids(Sequence, Option<&'static str>, Option<Box<Cursor>>),
+}
+
+impl Handle {
+    /// Opens the sequence as it is defined now.
+    async fn open(client: &Client) -> Result<Handle> {
+        let mut numbers = client.numbers(NAME).await?;
+        let partition = fastrand::choice(PARTITIONS).filter(|_| numbers.definition().partitioned);
+        if numbers.definition().format.is_some() {
+            if let Some(partition) = partition {
+                numbers = numbers.partition(partition).await?;
+            }
+            return Ok(Handle::Numbers(numbers));
+        }
+        let mut ids = client.sequence(NAME).await?;
+        if let Some(partition) = partition {
+            ids = ids.partition(partition).await?;
+        }
+        let cursor = fastrand::bool().then(|| Box::new(ids.cursor()));
+        Ok(Handle::Ids(ids, partition, cursor))
+    }
+
+    /// Splits `count` into the sizes of calls. IDs rise only within a cursor, so it gets them all.
+    fn calls_for(&self, count: u64) -> Vec<u64> {
+        let is_cursor = matches!(self, Handle::Ids(.., Some(_))) && count < MORE_THAN_HELD;
+        if is_cursor { vec![1; count.div_ceil(2) as usize] } else { vec![count] }
+    }
+
+    async fn take(&mut self, count: u64) -> Result<Vec<Print>> {
+        match self {
+            Handle::Numbers(numbers) => {
+                let format = numbers.definition().format.as_deref().unwrap_or_default();
+                let print = |number| Print::of_number(&number, format.contains("{partition}"));
+                Ok(match count {
+                    1 => vec![print(numbers.next().await?)],
+                    _ => numbers.take(count).await?.map(print).collect(),
+                })
+            }
+            Handle::Ids(ids, partition, cursor) => {
+                let print = |id| Print::of_id(*partition, id);
+                Ok(match (count, cursor) {
+                    (1, Some(cursor)) => vec![print(cursor.next().await?)],
+                    (1, None) => vec![print(ids.next().await?)],
+                    _ => ids.take(count).await?.map(print).collect(),
+                })
+            }
+        }
+    }
+}
