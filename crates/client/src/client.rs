@@ -56,7 +56,8 @@ impl Client {
     }
 
     /// Gives back unused IDs where no one has leased since, and stops the thread, within a few
-    /// seconds at most. All handles answer `Closed` from then on. In a forked child it does nothing.
+    /// seconds at most. All handles answer `Closed` from then on. In a forked child it does
+    /// nothing.
     pub async fn close(&self) {
         let close = async {
             self.engine.close();

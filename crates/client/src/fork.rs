@@ -5,7 +5,8 @@
 //! buffer. All calls then take the slow path, which asks [`Process::check`] before anything else.
 //!
 //! `fork` copies only the thread that calls it. A lock that another thread held stays locked in the
-//! child for good, so the child must not lock, wake or drop what it shares with the client's thread.
+//! child for good, so the child must not lock, wake or drop what it shares with the client's
+//! thread.
 
 use std::{
     future::poll_fn,

@@ -1,8 +1,8 @@
 //! Publishes [`Stats`] through the `metrics` facade, once a second.
 //!
-//! No handle is kept: one that was made before the recorder was installed would stay a no-op for
-//! good. Counters are set to their totals, so a late recorder learns all that came before it.
-//! Partitions and periods are never labels.
+//! Each metric is looked up afresh, because a handle to it that was made before the recorder was
+//! installed would do nothing for good. Counters are set to their totals, so a late recorder
+//! learns all that came before it. Partitions and periods are never labels.
 //!
 //! `fork` waits while the recorder is called, so that no child finds one of its locks taken.
 
@@ -68,7 +68,8 @@ pub(crate) fn publish(sequence: &Arc<str>, before: &Totals, totals: &Totals, now
     let _no_fork = fork::hold_off();
     let mut sums = SUMS.lock();
     let sum = sums.entry(sequence.clone()).or_default();
-    // Zeros are published too: `increase()` cannot see the first event of a series that begins at 1.
+    // Zeros are published too: `increase()` cannot see the first event of a series that begins at
+    // 1.
     for (metric, sum, increase) in [
         ("idlease_ids_issued_total", &mut sum.issued, totals.issued - before.issued),
         ("idlease_waits_total", &mut sum.waits, totals.waits - before.waits),
@@ -109,7 +110,8 @@ pub(crate) fn publish(sequence: &Arc<str>, before: &Totals, totals: &Totals, now
     }
 }
 
-/// Keys are only ever appended, so `before` and `totals` line up.
+/// Adds to `sums` how much each count has grown. Keys are only ever appended to `totals`, so
+/// `before` has the same ones in the same order, or fewer.
 fn add_increases<K: Copy + PartialEq>(
     sums: &mut Vec<(K, u64)>,
     before: &[(K, u64)],

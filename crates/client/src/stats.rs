@@ -2,7 +2,8 @@
 
 use idlease_broker::Cause;
 
-/// The state of one open sequence in this process, over all its partitions. It is at most a second old.
+/// The state of one open sequence in this process, over all its partitions. It is at most a second
+/// old.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Stats {

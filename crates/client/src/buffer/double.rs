@@ -18,12 +18,13 @@ use super::{
     slot::{Slot, Span},
 };
 
-/// Void tickets before each range, for callers that overshoot while it is being written.
+/// How many void tickets lie before each range. Callers go on drawing tickets while the feeder
+/// writes the range, and would otherwise use up its first IDs without getting them.
 const SLACK: u64 = 1 << 16;
 
 #[derive(Debug)]
 pub(crate) struct Buffer {
-    // Relaxed throughout: only this word's own order of changes matters, and it publishes nothing.
+    // Relaxed throughout: each ticket need only be unique. No other data is passed through it.
     ticket: CachePadded<AtomicU64>,
     active: Slot,
     /// A later range than `active`, or the same one.
@@ -115,8 +116,8 @@ impl Buffer {
     }
 
     /// Makes the standby segment the active one if that is spent, and says whether there is room
-    /// for another. It waits for a ticket past the end, so that a lone caller who holds the last
-    /// ticket of a range never finds its slot overwritten.
+    /// for another. A segment counts as spent only once a ticket past its end has been drawn. Until
+    /// then, the caller who drew its last ticket may still need the slot to work out its ID.
     pub fn promote(&self) -> bool {
         let (active, standby) = (self.active.read(), self.standby.read());
         if standby.end > active.end && self.ticket.load(Relaxed) > active.end {

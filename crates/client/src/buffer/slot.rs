@@ -1,6 +1,6 @@
 //! A range of keys and a value, which one thread replaces while others read it without a lock.
 //!
-//! Each new range begins at or after the end of the last, and that stands in for a version: the
+//! Each new range begins at or after the end of the last, so no version number is needed. The
 //! writer stores `start`, `value`, `end` in that order, and readers load them in the opposite
 //! one. A reader that meets a newer `value` than its `end` also meets a `start` at or beyond that
 //! `end`, so a torn range is always empty.

@@ -47,8 +47,8 @@ impl Bounds {
         Bounds { low: self.low - drift, high: self.high + drift, at }
     }
 
-    /// A slow reply says little, so it does not widen good bounds. One that contradicts them
-    /// shows that a clock has stepped.
+    /// Narrows the bounds to where old and new overlap, so a slow reply cannot make them worse. If
+    /// they do not overlap, a clock has stepped, and only the new ones count.
     fn refined(self, new: Bounds) -> Bounds {
         let old = self.aged(new.at);
         let (low, high) = (old.low.max(new.low), old.high.min(new.high));
@@ -146,7 +146,8 @@ impl Clock {
 
     fn publish(&self, bounds: Bounds) {
         let valid_until = bounds.at + VALIDITY;
-        // The coarse clock lags by a tick or two, and a short suspension passes for such a tick.
+        // The estimate must never be behind. The coarse clock lags by up to two ticks, and a
+        // suspension that is shorter than the tolerance goes unnoticed, so add both.
         let margin = 2 * self.local.resolution() + self.tolerance;
         self.offset.store(bounds.aged(valid_until).high + margin, Relaxed);
         self.valid_until.store(valid_until, Release);

@@ -14,7 +14,8 @@ use crate::buffer::{
     waiting::Ids,
 };
 
-/// A handle that can hand out one ID or number, or else [`Many`].
+/// Something to take from: a handle, which gives one ID or number, or [`Many`], which gives a
+/// batch.
 pub(crate) trait Take: Unpin + Sized {
     type Ids: Ids;
     type Item;

@@ -12,8 +12,9 @@ const HORIZON: Duration = Duration::from_secs(600);
 /// The seconds after which an ID counts 1/e as much towards the rate.
 const MEMORY: f64 = 20.0;
 
-/// A young process leases this many times what it has used, for each second of its age. So a
-/// burst is met within a few round trips, and a process that stops early wastes little.
+/// Caps the step while there is little history: at most this many times the IDs taken so far, for
+/// each second since the first. A burst is still met within a few round trips, and a process that
+/// stops early wastes little.
 const GROWTH: f64 = 4.0;
 
 /// A counter gets a reserve once this many IDs were taken from it in one streak of use.
@@ -25,7 +26,7 @@ const LONG_PAUSE: Duration = Duration::from_secs(60);
 /// How fast a process takes IDs.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Demand {
-    /// The IDs taken, each faded by its age.
+    /// How many IDs were taken, where each counts for less the older it is.
     weight: f64,
     /// Seconds since the first was taken.
     age: f64,

@@ -81,8 +81,8 @@ impl Registry {
         }
     }
 
-    /// Closes partitions that have no handle and were not used of late. Once far over the limit,
-    /// recent use no longer saves one.
+    /// While too many partitions are open, closes some that have no handle. One that was asked for
+    /// since it was last looked at here gets a second chance, unless the excess is large.
     fn evict(&mut self) {
         for _ in 0..EVICTION_TRIES {
             let excess = self.queue.len().saturating_sub(MAX_OPEN_PARTITIONS);

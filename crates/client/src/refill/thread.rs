@@ -85,8 +85,8 @@ impl Driver for Thread {
 
 impl Drop for Thread {
     fn drop(&mut self) {
-        // A forked child shares its sockets with the parent, and has no such thread. It leaks these,
-        // so that it neither wakes the parent's thread nor shuts the parent's connections.
+        // A forked child shares its sockets with the parent, and has no such thread. It leaks
+        // these, so that it neither wakes the parent's thread nor shuts the parent's connections.
         if !self.engine.process.is_current() {
             std::mem::forget((self.engine.clone(), self.runtime.clone(), self.stop.clone()));
         }

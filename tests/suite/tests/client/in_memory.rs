@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use idlease_client::{Client, Definition, Error};
+use idlease_client::{Client, Definition, Error, Prefetch};
+use idlease_suite::{block_on, ids};
+
+use crate::{on_threads, stats};
 
 #[tokio::test(start_paused = true)]
 async fn it_is_isolated_repeatable_and_never_lets_paused_time_run() {
@@ -37,4 +40,31 @@ async fn injected_errors_reach_callers_and_consume_nothing() {
     assert_eq!(orders.next().await, Ok(1));
     client.close().await;
     assert_eq!(orders.next().await, Err(Error::Closed));
+}
+
+#[tokio::test]
+async fn its_dates_never_go_back() {
+    let client = Client::in_memory();
+    let daily = Definition::new("day").format("{yyyyMMdd}-{seq}").timezone("UTC");
+    client.ensure(daily).await.unwrap();
+    let numbers = client.numbers("day").await.unwrap();
+    let next_at = |time: &str| {
+        client.memory().set_time(time.parse().unwrap());
+        numbers.next_blocking().map_or_else(|error| error.code().into(), |n| n.to_string())
+    };
+    assert_eq!(next_at("2019-02-28T23:59:00Z"), "20190228-1");
+    assert_eq!(next_at("2019-03-01T00:00:00Z"), "20190301-1");
+    assert_eq!(next_at("2019-02-28T23:56:00Z"), "20190301-2");
+    assert_eq!(next_at("2019-02-28T23:54:00Z"), "conflict");
+}
+
+#[test]
+fn threads_that_share_it_leave_no_gaps_whatever_the_prefetch() {
+    let client = Client::in_memory().with_prefetch(Prefetch::pinned(100));
+    block_on(client.ensure(Definition::new("orders"))).unwrap();
+    let orders = block_on(client.sequence("orders")).unwrap();
+    let mut taken = on_threads(4, || ids(&orders, 250)).concat();
+    taken.sort();
+    assert_eq!(taken, (1..=1000).collect::<Vec<_>>());
+    assert_eq!(stats(&client).now.buffered, 0);
 }

@@ -2,6 +2,7 @@
 
 mod buffering;
 mod calendar;
+mod evidence;
 mod formats;
 mod in_memory;
 mod lifecycle;

@@ -11,6 +11,8 @@ mod outcomes;
 mod queue;
 mod requests;
 mod stock;
+#[cfg(test)]
+mod tests;
 
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
@@ -172,7 +174,8 @@ impl Feeder {
             self.queue.serve(&mut Batch::of(ids), width, |_| Some(date));
             self.taken += stock.count(buffer);
         } else {
-            // Spare IDs are needed too. Empty the buffer first, or later callers would get lower IDs.
+            // Spare IDs are needed too. Empty the buffer first, or later callers would get lower
+            // IDs.
             self.taken += stock.withdraw(buffer);
             self.taken += self.queue.serve(&mut stock.spare, width, |_| Some(date));
         }
@@ -184,7 +187,8 @@ impl Feeder {
         self.taken += stock.withdraw(self.partition.buffers.get(stock.buffer));
     }
 
-    /// Drops a stock's IDs up to `last` for good, wherever they are: buffered, spare, or in cursors.
+    /// Drops a stock's IDs up to `last` for good, wherever they are: buffered, spare, or in
+    /// cursors.
     fn drop_through(&mut self, index: usize, last: i64) {
         self.withdraw(index);
         let stock = &mut self.stocks[index];
@@ -230,8 +234,8 @@ impl Feeder {
         })
     }
 
-    /// Refuses all callers and, once no lease is in flight, gives back the last range of each stock.
-    /// The buffers are emptied first, so no ID that is given back can still be handed out.
+    /// Refuses all callers and, once no lease is in flight, gives back the last range of each
+    /// stock. The buffers are emptied first, so no ID that is given back can still be handed out.
     fn wind_down(&mut self, refusal: &Error, now: Instant) -> Step {
         self.queue.fail_beyond(0, refusal);
         (0..self.stocks.len()).for_each(|index| self.withdraw(index));

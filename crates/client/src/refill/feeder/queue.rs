@@ -47,8 +47,9 @@ impl Queue {
         self.waiters.iter().any(|waiter| (1..=size).contains(&waiter.count))
     }
 
-    /// Serves everyone whose whole count fits into `ids`. Given when a caller was first seen, `date`
-    /// says which date it must print, or `None` to pass it over. Returns how many IDs were used.
+    /// Serves everyone whose whole count fits into `ids`. Given when a caller was first seen,
+    /// `date` says which date it must print, or `None` to pass it over. Returns how many IDs were
+    /// used.
     pub fn serve(
         &mut self,
         ids: &mut Batch,

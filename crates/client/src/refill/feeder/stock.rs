@@ -123,8 +123,9 @@ impl Stock {
         std::mem::take(&mut self.buffered).saturating_sub(left.size())
     }
 
-    /// Fills the buffer's free slots with up to `portion` IDs each, and returns whether a slot stays
-    /// free. Callers wake the feeder when they use up a slot, so it looks again after each portion.
+    /// Fills the buffer's free slots with up to `portion` IDs each, and returns whether a slot
+    /// stays free. Callers wake the feeder when they use up a slot, so it looks again after each
+    /// portion.
     pub fn fill(&mut self, buffer: &PeriodBuffer, portion: u64) -> bool {
         while buffer.ids.promote() {
             let segment = self.spare.split_segment(portion.max(1));
