@@ -7,6 +7,7 @@ use idlease_broker::Result;
 use tokio::time::sleep;
 
 use super::{
+    call::Call,
     engine::TICK,
     feeder::{Feeder, Step},
 };
@@ -32,10 +33,12 @@ pub(crate) trait Driver: Any + Send + Sync {
 /// Steps `feeder` whenever a call ends, its bell rings, or the time that it named comes.
 pub(crate) async fn feed(mut feeder: Box<Feeder>) {
     let engine = feeder.engine.clone();
+    // Boxed, because even an empty set of futures allocates room for one.
+    let start = |call: Call| Box::pin(call.run(&engine.broker));
     let mut calls = FuturesUnordered::new();
     let mut timer = pin!(sleep(TICK));
     while let Step::Wait { until, hears_bell } = feeder.step(|| engine.now()) {
-        calls.extend(feeder.calls.drain(..).map(|call| call.run(&engine.broker)));
+        calls.extend(feeder.calls.drain(..).map(start));
         // Waking too early is harmless, and cheaper than moving the timer on every step.
         if until < timer.deadline() || timer.is_elapsed() {
             timer.as_mut().reset(until);
@@ -50,7 +53,7 @@ pub(crate) async fn feed(mut feeder: Box<Feeder>) {
         tokio::task::consume_budget().await;
     }
     calls.clear();
-    calls.extend(feeder.calls.drain(..).map(|call| call.run(&engine.broker)));
+    calls.extend(feeder.calls.drain(..).map(start));
     while let Some(done) = calls.next().await {
         feeder.finish(done, engine.now());
     }
