@@ -51,7 +51,9 @@ impl fmt::Display for Cause {
             Cause::Rollback => "the store or its ledger has gone back to an older state",
             Cause::Unproven => "the store had no record of it, and cannot tell new from lost",
             Cause::Adopted => "it continues a series that was kept elsewhere",
-            Cause::ClockAhead => "the store's clock was ahead, and the present date was closed then",
+            Cause::ClockAhead => {
+                "the store's clock was ahead, and the present date was closed then"
+            }
         })
     }
 }

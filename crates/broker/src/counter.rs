@@ -61,7 +61,8 @@ impl CachedRecord {
         check_clock(&self.rules, self.open_from(), now)?;
         if is_ahead(&self.rules, date, now) {
             let today = self.rules.date(now);
-            let reason = format!("reached {date}, but the store's clock says {today}; open it again");
+            let reason =
+                format!("reached {date}, but the store's clock says {today}; open it again");
             return Err(Error::conflict(&self.record.definition.name, reason));
         }
         Ok(())
@@ -246,7 +247,8 @@ impl Counter {
 
         let is_cached = state.cached.record.revision == view.record.revision;
         let cached = if is_cached { state.cached.clone() } else { CachedRecord::of(view) };
-        state.condition = Some(LeaseCondition { lineage: view.condition(), run: guard.run, cached });
+        state.condition =
+            Some(LeaseCondition { lineage: view.condition(), run: guard.run, cached });
     }
 
     pub(crate) fn leased(&self, condition: &LeaseCondition, leased: Leased) {

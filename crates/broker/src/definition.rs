@@ -77,7 +77,7 @@ impl Definition {
             offset: 0,
             narrower: Vec::new(),
             above: None,
- start_was_set: Uncompared(false),
+            start_was_set: Uncompared(false),
         }
     }
 
@@ -145,7 +145,8 @@ impl Definition {
 
     /// Whether it says more than a name.
     pub(crate) fn is_spelled_out(&self) -> bool {
-        self.start_was_set.0 || Definition { above: None, ..self.clone() } != Definition::new(&self.name)
+        self.start_was_set.0
+            || Definition { above: None, ..self.clone() } != Definition::new(&self.name)
     }
 }
 

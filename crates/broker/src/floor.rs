@@ -29,7 +29,12 @@ impl Floor {
 
     /// Reads the floor by a sequence's rules. It cannot lie after the period `current`, to which
     /// a bare serial belongs. `is_for_all` says that it is the highest of all partitions.
-    pub(crate) fn resolve(&self, rules: &Rules, current: Period, is_for_all: bool) -> Result<Vouched> {
+    pub(crate) fn resolve(
+        &self,
+        rules: &Rules,
+        current: Period,
+        is_for_all: bool,
+    ) -> Result<Vouched> {
         let unplaced = |serial| Vouched { partition: None, period: current, serial };
         let text = match &self.0 {
             Kind::Nothing => return Ok(unplaced(None)),
@@ -49,11 +54,16 @@ impl Floor {
                 "the floor {number} lies after the period {current}, which the store's clock is \
                  in; give that period's highest number, or wait for it to end"
             ),
-            Ok(number) if number.period().is_some_and(|period| period < current) && !rules.sorts_by_period(is_for_all) => invalid!(
-                "the floor {number} lies before the period {current}, and this format does not \
+            Ok(number)
+                if number.period().is_some_and(|period| period < current)
+                    && !rules.sorts_by_period(is_for_all) =>
+            {
+                invalid!(
+                    "the floor {number} lies before the period {current}, and this format does not \
                  sort by date, so its largest text says nothing of {current}; give that period's \
                  highest number, 0 if it has none, or the list of all numbers in use"
-            ),
+                )
+            }
             Ok(number) => Ok(Vouched {
                 partition: number.partition().map(str::to_owned),
                 period: number.period().unwrap_or_default(),

@@ -36,19 +36,23 @@ impl InUse {
         while let Some(end) = read_line(&mut input, &mut bytes, count + 1)? {
             let is_second_half = after_return && end == b'\n' && bytes.is_empty();
             (count, after_return) = (count + u64::from(!is_second_half), end == b'\r');
-            let at_line = |cause: &dyn std::fmt::Display| Error::Invalid(format!("line {count}: {cause}"));
+            let at_line =
+                |cause: &dyn std::fmt::Display| Error::Invalid(format!("line {count}: {cause}"));
             let line = str::from_utf8(&bytes).map_err(|_| at_line(&"it is not UTF-8 text"))?;
             let line = line.trim_start_matches('\u{feff}');
             match self.numbers(line) {
                 Ok(numbers) => {
                     has_number = true;
-                    for (counter, serial) in numbers.into_iter().filter(|(at, _)| at.1 >= self.from) {
+                    for (counter, serial) in numbers.into_iter().filter(|(at, _)| at.1 >= self.from)
+                    {
                         let known = highest.entry(counter).or_insert(serial);
                         *known = serial.max(*known);
                     }
                 }
                 Err(_) if holds_no_number(line) => {}
-                Err(_) if self.earlier.iter().any(|rules| rules.parse_loosely(bare(line)).is_ok()) => {}
+                Err(_)
+                    if self.earlier.iter().any(|rules| rules.parse_loosely(bare(line)).is_ok()) => {
+                }
                 Err(error) => return Err(at_line(&error)),
             }
             if highest.len() > MAX_COUNTERS {
@@ -70,8 +74,12 @@ impl InUse {
             column.map(name::check_partition).transpose()?;
             let partition = printed.or(column.map(str::to_owned));
             match (definition.partitioned, partition.is_some()) {
-                (true, false) => invalid!("{text:?} lacks its partition; put that and a tab before it"),
-                (false, true) => invalid!("{line:?} has two columns, but the sequence has no partitions"),
+                (true, false) => {
+                    invalid!("{text:?} lacks its partition; put that and a tab before it")
+                }
+                (false, true) => {
+                    invalid!("{line:?} has two columns, but the sequence has no partitions")
+                }
                 _ => Ok(((partition, period), serial)),
             }
         };
@@ -81,7 +89,9 @@ impl InUse {
             Some(read(Some(&bare(column).replace("\"\"", "\"")), bare(text)))
         });
         match (whole, split) {
-            (Ok(whole), split) => Ok([whole].into_iter().chain(split.and_then(Result::ok)).collect()),
+            (Ok(whole), split) => {
+                Ok([whole].into_iter().chain(split.and_then(Result::ok)).collect())
+            }
             (Err(_), Some(split)) => Ok(vec![split?]),
             (Err(error), None) => Err(error),
         }

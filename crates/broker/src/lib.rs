@@ -33,9 +33,11 @@ pub use advice::{Advice, Advisor};
 #[cfg(feature = "import")]
 pub use broker::import;
 pub use broker::{
-    Broker, CounterFloor, DEFAULT_PREFIX, Deployment, Diagnosis, LEAD, Lease, Outcome, Recovered, Recovery, Status, StoreReport, Want,
+    Broker, CounterFloor, DEFAULT_PREFIX, Deployment, Diagnosis, LEAD, Lease, Outcome, Recovered,
+    Recovery, Status, StoreReport, Want,
 };
 pub use calendar::{Calendar, Millis};
+pub use cause::Cause;
 pub use counter::{CachedRecord, Counter, Level, News};
 pub use definition::{Alteration, Definition};
 pub use error::{Error, Result};
@@ -44,7 +46,6 @@ pub use jiff;
 pub use name::{MAX_NAME, check_name};
 pub use number::Number;
 pub use period::{Period, Unit};
-pub use cause::Cause;
 pub use retry::backoff;
 pub use rules::{MAX_STEP, Rules};
 pub use segment::Segment;

@@ -80,7 +80,8 @@ impl Number {
         let digit = |value: i64, &byte: &u8| {
             value.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
         };
-        let (value, has_zero) = self.with_text(|text| (text.iter().try_fold(0, digit), text[0] == b'0'));
+        let (value, has_zero) =
+            self.with_text(|text| (text.iter().try_fold(0, digit), text[0] == b'0'));
         let refuse = |why| Err(Error::Invalid(format!("the number {self} {why}")));
         match value {
             None => refuse("is not a 64-bit integer"),

@@ -8,9 +8,12 @@ use std::sync::Arc;
 use crate::{
     Alteration, Calendar, Definition, Millis, Number, Period, Unit,
     error::{Error, Result, invalid},
-    format::{Format, MAX_FORMAT, MAX_WIDTH, overlap::{Printer, overlap}},
- record::{Past, StoredFloor},
+    format::{
+        Format, MAX_FORMAT, MAX_WIDTH,
+        overlap::{Printer, overlap},
+    },
     name::{self, MAX_NAME},
+    record::{Past, StoredFloor},
     store::CounterId,
 };
 
@@ -102,7 +105,8 @@ impl Rules {
     /// The period `first`, and those after it up to `last`.
     pub(crate) fn periods(&self, first: Period, last: Period) -> impl Iterator<Item = Period> {
         std::iter::successors(Some(first), move |&period| {
-            Some(self.period(self.calendar.end(period))).filter(|&next| period < next && next <= last)
+            Some(self.period(self.calendar.end(period)))
+                .filter(|&next| period < next && next <= last)
         })
     }
 
@@ -117,14 +121,17 @@ impl Rules {
         let widest = old.definition.max.min(largest_serial(old.format.width));
         let swept = (past.swept != Period::NONE).then(|| (past.swept.previous(), widest));
         let kept = past.highest.map(|floor| (floor.through, floor.above.min(widest)));
-        let floors = swept.into_iter().chain(kept).filter(|&(_, serial)| serial >= 0).filter_map(|(date, serial)| {
-            overlap((&old.printer(), date.last(old.printed()), serial), (&self.printer(), from))
-        });
+        let floors = swept.into_iter().chain(kept).filter(|&(_, serial)| serial >= 0).filter_map(
+            |(date, serial)| {
+                overlap((&old.printer(), date.last(old.printed()), serial), (&self.printer(), from))
+            },
+        );
         Ok(floors.map(|(above, through)| StoredFloor { above, through }).reduce(StoredFloor::join))
     }
 
     fn printer(&self) -> Printer<'_> {
-        let widths = self.definition.narrower.iter().map(|&(width, _)| width).chain(self.format.width);
+        let widths =
+            self.definition.narrower.iter().map(|&(width, _)| width).chain(self.format.width);
         Printer { format: self.format, widths: widths.map(usize::from).collect() }
     }
 
@@ -256,11 +263,18 @@ impl Rules {
         if self.definition.format.is_none() {
             return match text.parse() {
                 Ok(id @ 0..) => Ok((None, Period::NONE, id)),
-                _ => invalid!("{:?} is not a 64-bit integer of 0 or more", text.chars().take(40).collect::<String>()),
+                _ => invalid!(
+                    "{:?} is not a 64-bit integer of 0 or more",
+                    text.chars().take(40).collect::<String>()
+                ),
             };
         }
         let number = self.parse_loosely(text)?;
-        Ok((number.partition().map(str::to_owned), number.period().unwrap_or_default(), number.serial()))
+        Ok((
+            number.partition().map(str::to_owned),
+            number.period().unwrap_or_default(),
+            number.serial(),
+        ))
     }
 
     /// Tries each length of serial; a checked format leaves at most one that prints `text` again.
@@ -289,7 +303,9 @@ impl Rules {
         let usual = self.format.width.map_or(text.len().clamp(1, 19), usize::from);
         let mut closest = (false, String::new());
         let likely = self.format.likely_digits(text);
-        for digits in [likely].into_iter().chain((1..=19).filter(|&digits| digits != usual)).chain([usual]) {
+        for digits in
+            [likely].into_iter().chain((1..=19).filter(|&digits| digits != usual)).chain([usual])
+        {
             match attempt(digits) {
                 Ok(number) => return Ok(number),
                 Err(failure) if failure.0 >= closest.0 => closest = failure,
@@ -338,7 +354,9 @@ impl Rules {
             (_, true) if self.definition.max == i64::MAX => "no larger ID fits 64 bits",
             (_, true) => "altering its maximum makes room",
             (Unit::Never, false) => "altering the width of its serial makes room",
-            (_, false) => "the next period starts anew, and altering the width of its serial makes room then",
+            (_, false) => {
+                "the next period starts anew, and altering the width of its serial makes room then"
+            }
         };
         Error::Exhausted { counter: counter.to_string(), left: self.count(value, max), max, remedy }
     }

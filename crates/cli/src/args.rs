@@ -10,7 +10,8 @@ const EXAMPLES: &str = "\
 Examples:
   idlease next orders --create -n 5
   idlease create invoice --format 'OP2_{yyyyMM}_{seq:7}' --timezone Asia/Shanghai
-  idlease --store redis://127.0.0.1 --ledger sqlite:ledger.db next orders --create";
+  idlease --store redis://127.0.0.1 --ledger postgres://db/app init
+  idlease --store redis://127.0.0.1 --ledger postgres://db/app next orders --create";
 
 /// Unique IDs and business numbers, and never the same one twice.
 #[derive(Parser)]
@@ -30,8 +31,25 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Set a SQL store or a ledger up, on your word that it is new
+    ///
+    /// A ledger is given every sequence that Redis has. If Redis has another ledger, this is your
+    /// word that that one is lost for good, and it is rebuilt here. It can be repeated.
+    Init(crate::report::Style),
+
+    /// Create a sequence, on your word that it is new
+    Create(sequences::Create),
+
     #[command(flatten)]
     Sequences(sequences::Command),
+
+    /// Give a sequence its floor, or stop or resume a whole store
+    ///
+    /// A floor is stored at once. Then running clients get a few seconds to report, and to drop
+    /// what lies beneath it. No counter is ever lowered. The definition's options matter only if
+    /// the record was lost and no running client has it; then give them all, or --start 1 if there
+    /// were none.
+    Recover(crate::recover::Recover),
 
     /// Continue the counters of Leaf, TinyID, CosId, Redisson, INCR or another idlease store
     Import(crate::import::Import),

@@ -2,12 +2,12 @@
 
 use std::{io, process::ExitCode};
 
-use idlease_client::Error;
+use idlease_client::{Cause, Error};
 
 pub const EXIT_CODES: &str = "\
 Exit codes:
   0  success                 4  exists, or differs    7  store unavailable; try again
-  1  any other failure       5  exhausted             8  login, grant or ledger is wrong
+  1  any other failure       5  exhausted             8  store, ledger or login is wrong
   2  bad input               6  needs a floor         9  stored data is unreadable
   3  no such sequence";
 
@@ -38,7 +38,26 @@ impl Failure {
             Failure::Client(Error::Unreadable(_)) => 9,
             _ => 1,
         };
-        let _ = io::Write::write_all(&mut io::stderr(), format!("idlease: {self}\n").as_bytes());
+        let _ = io::Write::write_all(
+            &mut io::stderr(),
+            format!("idlease: {self}{}\n", self.hint()).as_bytes(),
+        );
         ExitCode::from(code)
+    }
+
+    /// The command for a way out that the library's error names in general words.
+    fn hint(&self) -> &'static str {
+        match self {
+            Failure::Client(Error::Exhausted { remedy, .. }) if remedy.contains("maximum") => {
+                " (`idlease alter --max`)"
+            }
+            Failure::Client(Error::Exhausted { remedy, .. }) if remedy.contains("width") => {
+                " (`idlease alter --width`)"
+            }
+            Failure::Client(Error::NeedsFloor { cause: Cause::ClockAhead, .. }) => {
+                " (`idlease recover NAME --from FILE`)"
+            }
+            _ => "",
+        }
     }
 }

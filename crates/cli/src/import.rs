@@ -7,9 +7,9 @@ use idlease_broker::{
     DEFAULT_PREFIX,
     import::{self, Action, System},
 };
-use idlease_client::{Client, Error};
+use idlease_client::{Error, POOL_PREFIX, options_of};
 
-use crate::{failure::Failure, report};
+use crate::{failure::Failure, report, store::StoreArgs};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -69,7 +69,7 @@ pub struct Import {
 }
 
 impl Import {
-    pub async fn run(self, client: &Client, out: &mut impl Write) -> Result<(), Failure> {
+    pub fn run(self, store: &StoreArgs, out: &mut impl Write) -> Result<(), Failure> {
         let Import { source, url, names, dry_run, watch, from_ledger, from_prefix, style } = self;
         let system = match source {
             Source::Idlease => System::Idlease {
@@ -87,8 +87,9 @@ impl Import {
         };
         let import =
             import::Import { system, url, names, watch: Duration::from_secs(watch), dry_run };
-        let imported =
-            client.with_broker(|broker| async move { broker.import(&import).await }).await?;
+        let (imported, store) = store.with_broker(async |broker| {
+            Ok((broker.import(&import).await?, broker.store().url().to_owned()))
+        })?;
         if style.json {
             return Ok(report::json(out, &imported)?);
         }
@@ -98,7 +99,6 @@ impl Import {
                 Action::Create => ("would create", "created"),
                 Action::Raise => ("would raise", "raised"),
                 Action::Keep => ("would keep", "kept"),
-                Action::Skip => ("would skip the pool", "skipped the pool"),
             };
             let (verb, definition) = (if dry_run { would } else { did }, &each.definition);
             let reached = each.above.map_or("unused".to_owned(), |above| format!("at {above}"));
@@ -106,12 +106,26 @@ impl Import {
                 out,
                 "{verb} {}{}: {reached} in the source",
                 definition.name,
-                definition.options()
+                options_of(definition)
             )?;
+            if let Some(pool) =
+                definition.name.strip_prefix(POOL_PREFIX).filter(|_| each.has_manifest)
+            {
+                writeln!(
+                    out,
+                    "  its codes do not move; load them with `idlease pool load {pool} FILE`"
+                )?;
+            }
         }
-        if !dry_run {
-            let store = client.store_url();
-            writeln!(out, "{store} continues them. Retire the source: it would repeat these IDs.")?;
+        match source {
+            _ if dry_run => {}
+            Source::Idlease => {
+                writeln!(out, "{store} continues them. The source refuses them from now on.")?
+            }
+            _ => writeln!(
+                out,
+                "{store} continues them. Retire the source: it would repeat these IDs."
+            )?,
         }
         Ok(())
     }

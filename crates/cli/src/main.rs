@@ -3,8 +3,10 @@
 mod args;
 mod failure;
 mod import;
+mod input;
 mod next;
 mod pool;
+mod recover;
 mod report;
 mod sequences;
 mod serve;
@@ -36,7 +38,10 @@ async fn run(Cli { store, command, .. }: Cli) -> Result<(), Failure> {
         Command::Sequences(command) => {
             store.with(async |client| command.run(client, out).await).await
         }
-        Command::Import(import) => store.with(async |client| import.run(client, out).await).await,
+        Command::Init(style) => recover::init(&store, &style, out),
+        Command::Create(create) => create.run(&store, out),
+        Command::Recover(recover) => recover.run(&store, out).await,
+        Command::Import(import) => import.run(&store, out),
         Command::Pool(command) => store.with(async |client| command.run(client, out).await).await,
         Command::Serve(serve) => serve.run(&store, out),
         Command::Completions { shell } => {

@@ -6,15 +6,18 @@ use clap::Args;
 use idlease_broker::Rules;
 use idlease_client::{Client, Definition, Error};
 
-use crate::{failure::Failure, sequences::DefinitionArgs};
+use crate::{failure::Failure, sequences::DefinitionOptions};
 
 /// Numbers printed in one write: few enough to stay in the processor's cache.
 const CHUNK: u64 = 20_000;
 
 #[derive(Args)]
 pub struct Next {
+    /// The sequence's name
+    name: String,
+
     #[command(flatten)]
-    definition: DefinitionArgs,
+    options: DefinitionOptions,
 
     /// How many; all lie in one period
     #[arg(short = 'n', long, default_value_t = 1, allow_negative_numbers = true, help_heading = None)]
@@ -35,15 +38,14 @@ pub struct Next {
 
 impl Next {
     pub async fn run(self, client: &Client, out: &mut impl Write) -> Result<(), Failure> {
-        let definition = self.definition.definition();
-        let name = definition.name.clone();
+        let (definition, name) = (self.options.named(&self.name), self.name);
         if self.create {
             if self.partition.is_some() {
                 Rules::new(&definition)?.check_partition(self.partition.as_deref())?;
             }
             client.ensure(definition).await?;
         } else if definition != Definition::new(&name) {
-            let options = definition.options();
+            let options = idlease_client::options_of(&definition);
             return Err(Error::Invalid(format!("the options{options} need --create")).into());
         }
         let mut numbers = client.numbers(&name).await?;

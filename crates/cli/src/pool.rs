@@ -1,18 +1,18 @@
 //! `idlease pool`.
 
 use std::{
-    fs::File,
-    io::{self, BufWriter, Read, Write},
-    path::{Path, PathBuf},
+    io::{BufWriter, Write},
+    path::PathBuf,
 };
 
 use clap::{Args, Subcommand};
-use idlease_client::{Client, Definition, Error, Prefetch};
-use idlease_pool::{Codes, Loaded, Origin, Pool, SEQUENCE_PREFIX};
+use idlease_client::{Client, Error, Prefetch};
+use idlease_pool::{Codes, Loaded, Origin, Pool};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::{
     failure::Failure,
+    input,
     report::{self, Style},
 };
 
@@ -134,9 +134,7 @@ impl Load {
 
     /// The bar is drawn only if stderr is a terminal, and is cleared at the end.
     async fn load(&self, pool: &Pool) -> Result<Loaded, Error> {
-        let (file, size) = open(&self.file).map_err(|error| {
-            Error::Invalid(format!("cannot read {}: {error}", self.file.display()))
-        })?;
+        let (file, size) = input::open(&self.file)?;
         let style = ProgressStyle::with_template("{msg:8} {wide_bar} {percent:>3}%");
         let bar = size.map_or_else(ProgressBar::no_length, ProgressBar::new);
         let bar = bar.with_style(style.expect("the template is valid"));
@@ -153,31 +151,6 @@ impl Load {
         };
         pool.load_with_progress(&codes, self.above.map_or(vouched, Origin::Above), show).await
     }
-}
-
-/// A lost pool's sequence must not be made anew without its length: the margin above a floor would
-/// be that of an unbounded sequence, and skip thousands of codes.
-pub async fn refuse_to_remake(client: &Client, definition: &Definition) -> Result<(), Error> {
-    let Definition { name, max, .. } = definition;
-    match name.strip_prefix(SEQUENCE_PREFIX).filter(|_| *max == i64::MAX) {
-        Some(pool) if matches!(client.definition(name).await, Err(Error::NotFound { .. })) => {
-            Err(Error::Invalid(format!(
-                "no record of pool \"{pool}\" is left; load the same codes again, in their order, \
-                 with `idlease pool load {pool} FILE --above POSITION`. If \"{name}\" is not a \
-                 pool's sequence, give its --max"
-            )))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn open(path: &Path) -> io::Result<(Box<dyn Read>, Option<u64>)> {
-    if path == "-" {
-        return Ok((Box::new(io::stdin()), None));
-    }
-    let file = File::open(path)?;
-    let size = file.metadata()?.len();
-    Ok((Box::new(file), Some(size)))
 }
 
 async fn show(pool: &Pool, style: &Style, out: &mut impl Write) -> Result<(), Failure> {

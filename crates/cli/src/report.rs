@@ -3,7 +3,7 @@
 use std::io::{Result, Write};
 
 use clap::Args;
-use idlease_client::{Definition, Diagnosis, Number, Status};
+use idlease_client::{Definition, Diagnosis, Number, Status, options_of};
 use serde::Serialize;
 
 #[derive(Args)]
@@ -18,7 +18,7 @@ impl Style {
         if self.json {
             return json(out, definitions);
         }
-        definitions.iter().try_for_each(|each| writeln!(out, "{}{}", each.name, each.options()))
+        definitions.iter().try_for_each(|each| writeln!(out, "{}{}", each.name, options_of(each)))
     }
 
     pub fn status(&self, out: &mut impl Write, store: &str, status: &Status) -> Result<()> {
@@ -31,7 +31,7 @@ impl Style {
         table(
             out,
             [
-                ("sequence", Some(format!("{}{}", definition.name, definition.options()))),
+                ("sequence", Some(format!("{}{}", definition.name, options_of(definition)))),
                 ("store", Some(format!("{store}{ledger}"))),
                 ("period", status.period.map(|period| period.to_string())),
                 ("partitions", status.partitions.map(|count| count.to_string())),
@@ -75,8 +75,10 @@ impl Style {
             out,
             diagnosis.faults.iter().map(|(fault, outcome)| (*fault, Some(outcome.to_string()))),
         )?;
+        diagnosis.warnings.iter().try_for_each(|warning| writeln!(out, "\nWarning: {warning}."))?;
         match diagnosis.advice {
-            Some(advice) => writeln!(out, "\nTo improve it, {advice}."),
+            Some(advice) => writeln!(out, "\nTo improve it, {advice} (--ledger URL)."),
+            None if !diagnosis.warnings.is_empty() => Ok(()),
             None => {
                 writeln!(out, "\nNothing to improve: IDs are as safe as the database's commits.")
             }

@@ -5,21 +5,10 @@ use std::io::Write;
 use clap::{Args, Subcommand};
 use idlease_client::{Alteration, Client, Definition, Unit};
 
-use crate::{failure::Failure, next::Next, report};
+use crate::{failure::Failure, next::Next, report, store::StoreArgs};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Create a sequence, on your word that it is new
-    Create {
-        #[command(flatten)]
-        definition: DefinitionArgs,
-        /// Continue a series above this ID or printed number
-        #[arg(long, value_name = "ID", allow_negative_numbers = true)]
-        above: Option<String>,
-        #[command(flatten)]
-        style: report::Style,
-    },
-
     /// Print the next IDs or numbers, one a line
     Next(Next),
 
@@ -53,24 +42,6 @@ pub enum Command {
     /// Delete a sequence; its IDs do not return if it is created again
     Delete { name: String },
 
-    /// Resume a sequence that needs a floor
-    ///
-    /// Waits a few seconds for running clients to report, then skips past the floor and all
-    /// reports. It never lowers a counter. The definition's options matter only if the record was
-    /// lost and no running client has it.
-    Recover {
-        #[command(flatten)]
-        definition: DefinitionArgs,
-        /// The highest ID or printed number in use, or 0 if none is
-        #[arg(long, value_name = "ID", allow_negative_numbers = true, help_heading = None)]
-        above: String,
-        /// The partition that it is for [default: the one that it prints, or else all]
-        #[arg(long, help_heading = None)]
-        partition: Option<String>,
-        #[command(flatten)]
-        style: report::Style,
-    },
-
     /// Read a number back into its partition, period and serial
     Parse {
         name: String,
@@ -85,15 +56,40 @@ pub enum Command {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Definition")]
-pub struct DefinitionArgs {
+pub struct Create {
     /// The sequence's name
-    #[arg(help_heading = None)]
     name: String,
+    /// Continue a series above this ID or printed number
+    #[arg(long, value_name = "ID", allow_negative_numbers = true)]
+    above: Option<String>,
+    #[command(flatten)]
+    style: report::Style,
+    #[command(flatten)]
+    options: DefinitionOptions,
+}
 
-    /// The first ID, or the first serial of each period
-    #[arg(long, value_name = "N", default_value_t = 1, allow_negative_numbers = true)]
-    start: i64,
+impl Create {
+    pub fn run(self, store: &StoreArgs, out: &mut impl Write) -> Result<(), Failure> {
+        let Create { name, above, style, options } = self;
+        let definition = above.into_iter().fold(options.named(&name), Definition::above);
+        let (url, status) = store.with_broker(async |broker| {
+            broker.create_new(&definition).await?;
+            let status = if style.json { Some(broker.show(&name, None).await?) } else { None };
+            Ok((broker.store().url().to_owned(), status))
+        })?;
+        Ok(match status {
+            Some(status) => style.status(out, &url, &status),
+            None => writeln!(out, "created \"{name}\" in {url}"),
+        }?)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Definition")]
+pub struct DefinitionOptions {
+    /// The first ID, or the first serial of each period [default: 1]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    start: Option<i64>,
 
     /// The largest ID or serial [default: 2^63-1]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
@@ -129,10 +125,10 @@ pub struct DefinitionArgs {
     offset: i64,
 }
 
-impl DefinitionArgs {
-    pub fn definition(self) -> Definition {
-        let mut definition =
-            Definition::new(self.name).start(self.start).stride(self.stride, self.offset);
+impl DefinitionOptions {
+    pub fn named(self, name: &str) -> Definition {
+        let definition = Definition::new(name).stride(self.stride, self.offset);
+        let mut definition = self.start.into_iter().fold(definition, Definition::start);
         definition.max = self.max.unwrap_or(definition.max);
         (definition.format, definition.timezone) = (self.format, self.timezone);
         (definition.partitioned, definition.strict) = (self.partitioned, self.strict);
@@ -145,15 +141,6 @@ impl Command {
     pub async fn run(self, client: &Client, out: &mut impl Write) -> Result<(), Failure> {
         let store = client.store_url();
         match self {
-            Command::Create { definition, above, style } => {
-                let definition = above.into_iter().fold(definition.definition(), Definition::above);
-                let name = definition.name.clone();
-                client.create_new(definition).await?;
-                match style.json {
-                    true => style.status(out, store, &client.show(&name, None).await?)?,
-                    false => writeln!(out, "created \"{name}\" in {store}")?,
-                }
-            }
             Command::Next(next) => next.run(client, out).await?,
             Command::List(style) => style.list(out, &client.list().await?)?,
             Command::Show { name, partition, style } => {
@@ -169,19 +156,6 @@ impl Command {
             Command::Delete { name } => {
                 client.delete(&name).await?;
                 writeln!(out, "deleted \"{name}\" from {store}")?;
-            }
-            Command::Recover { definition, above, partition, style } => {
-                let definition = definition.definition();
-                let (name, options) = (definition.name.clone(), definition.options());
-                crate::pool::refuse_to_remake(client, &definition).await?;
-                if client.recover(definition, partition.as_deref(), above).await? && !style.json {
-                    writeln!(
-                        out,
-                        "no record of \"{name}\" was left; made it anew as `{name}{options}`"
-                    )?;
-                }
-                let status = client.show(&name, partition.as_deref()).await?;
-                style.status(out, store, &status)?;
             }
             Command::Parse { name, number, style } => {
                 style.number(out, &client.definition(&name).await?.parse(&number)?)?;

@@ -10,7 +10,7 @@ use std::{
 };
 
 use clap::{Args, value_parser};
-use idlease_client::{Error, prometheus};
+use idlease_client::{Error, Prefetch, prometheus};
 use idlease_server::{Options, Tokens};
 use tokio::{
     net::{TcpListener, TcpSocket},
@@ -60,7 +60,7 @@ impl Serve {
             );
         }
         Runtime::new().map_err(failed("start the server's threads"))?.block_on(async {
-            let client = store.builder()?.connect().await?;
+            let client = store.connect(Prefetch::default()).await?;
             let stop = stop_signal().map_err(failed("watch for signals"))?;
             let listener = self.bind().map_err(failed(format!("listen on {}", self.listen)))?;
             writeln!(out, "serving {} at http://{}", client.store_url(), listener.local_addr()?)?;

@@ -1,6 +1,7 @@
 //! Which store the command uses.
 
 use clap::Args;
+use idlease_broker::{Broker, DEFAULT_PREFIX};
 use idlease_client::{Builder, Client, Error, Prefetch};
 
 use crate::failure::Failure;
@@ -18,15 +19,50 @@ pub struct StoreArgs {
     ledger: Option<String>,
 
     /// The prefix of all keys and rows
-    #[arg(long, global = true, env = "IDLEASE_PREFIX", default_value = "idlease")]
+    #[arg(long, global = true, env = "IDLEASE_PREFIX", default_value = DEFAULT_PREFIX)]
     prefix: String,
 }
 
 impl StoreArgs {
-    pub fn builder(&self) -> Result<Builder, Failure> {
+    fn builder(&self) -> Result<Builder, Failure> {
         let store = self.store.clone().map_or_else(embedded_store, Ok)?;
         let builder = Client::builder(store).prefix(&self.prefix);
         Ok(self.ledger.iter().fold(builder, Builder::ledger))
+    }
+
+    /// Connects. Only the embedded store is set up without being asked for, and never silently.
+    pub async fn connect(&self, prefetch: Prefetch) -> Result<Client, Failure> {
+        let connect = async |builder: Builder| Ok(builder.prefetch(prefetch).connect().await?);
+        match connect(self.builder()?).await {
+            Err(Failure::Client(Error::Setup { .. }))
+                if self.store.is_none() && self.prefix == DEFAULT_PREFIX =>
+            {
+                let client = connect(self.builder()?.init()).await?;
+                announce_embedded(client.store_url());
+                Ok(client)
+            }
+            connected => connected,
+        }
+    }
+
+    /// Runs work that may have to set the store up, so that no client could connect first.
+    pub fn with_broker<T>(
+        &self,
+        work: impl AsyncFnOnce(&Broker) -> Result<T, Error>,
+    ) -> Result<T, Failure> {
+        let broker = self.builder()?.broker()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime =
+            runtime.map_err(|error| Failure::System("start a runtime".to_owned(), error))?;
+        Ok(runtime.block_on(async {
+            let is_missing = self.store.is_none() && !broker.is_set_up().await?;
+            let outcome = work(&broker).await;
+            if is_missing && broker.is_set_up().await? {
+                announce_embedded(broker.store().url());
+            }
+            broker.close().await;
+            outcome
+        })?)
     }
 
     /// Runs `work` with a client for one short run, which leases just what it prints.
@@ -34,11 +70,17 @@ impl StoreArgs {
         &self,
         work: impl AsyncFnOnce(&Client) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let client = self.builder()?.prefetch(Prefetch::NONE).connect().await?;
+        let client = self.connect(Prefetch::NONE).await?;
         let outcome = work(&client).await;
         client.close().await;
         outcome
     }
+}
+
+fn announce_embedded(url: &str) {
+    eprintln!(
+        "idlease: made a new store, {url}, which knows no earlier IDs; --store names another"
+    );
 }
 
 /// Never in the working directory: running from elsewhere must not restart a sequence.

@@ -37,6 +37,7 @@ pub struct Builder {
     store: String,
     ledger: Option<String>,
     prefix: String,
+    may_set_up: bool,
     deadline: Duration,
     prefetch: Prefetch,
     hooks: Vec<(String, FloorHook)>,
@@ -60,6 +61,7 @@ impl Builder {
             store,
             ledger: None,
             prefix: DEFAULT_PREFIX.to_owned(),
+            may_set_up: false,
             deadline: DEADLINE,
             prefetch: Prefetch::default(),
             hooks: Vec::new(),
@@ -74,6 +76,15 @@ impl Builder {
     /// Sets the prefix of all keys and rows; `idlease` by default.
     pub fn prefix(self, prefix: impl Into<String>) -> Builder {
         Builder { prefix: prefix.into(), ..self }
+    }
+
+    /// Your word that the SQL store or the ledger is new, if it is not there. Connecting then sets
+    /// it up, and gives a ledger every sequence that Redis has.
+    ///
+    /// It is for migrations and tests. In a service's start-up, it would take a wrong path or a
+    /// lost volume for a new store, and IDs would begin again at 1.
+    pub fn init(self) -> Builder {
+        Builder { may_set_up: true, ..self }
     }
 
     /// Sets how long a caller waits while the buffer is dry; 10 seconds by default.
@@ -121,10 +132,20 @@ impl Builder {
     ///
     /// # Errors
     /// `Invalid` for a bad URL, `Unavailable` if the store does not answer, and `Setup` if it
-    /// refuses the login or a command that is needed.
+    /// refuses the login or a command that is needed, cannot show its lineage, or is a SQL store or
+    /// a ledger that was not set up.
     pub async fn connect(self) -> Result<Client> {
-        let broker = Broker::new(&self.store, self.ledger.as_deref(), &self.prefix)?;
+        let broker = self.broker()?;
         self.connect_to(broker).await
+    }
+
+    /// A broker for these URLs, for work on a store that no client could connect to yet. Like
+    /// [`Client::with_broker`], it is for crates that build on the client, and may change.
+    pub fn broker(&self) -> Result<Broker> {
+        Broker::new(&self.store, self.ledger.as_deref(), &self.prefix).map(|mut broker| {
+            broker.set_advisor(crate::advice::advise);
+            broker
+        })
     }
 
     /// [`Builder::connect`] for plain threads. It needs no runtime.
@@ -138,7 +159,11 @@ impl Builder {
         self.hooks.into_iter().for_each(|(sequence, hook)| broker.set_floor_hook(sequence, hook));
         let engine = Arc::new(Engine::new(broker, self.deadline));
         let driver = Arc::new(Thread::spawn(engine.clone())?);
-        Client { engine, driver, prefetch: self.prefetch }.start().await
+        let client = Client { engine, driver, prefetch: self.prefetch };
+        if self.may_set_up {
+            client.with_broker(|broker| async move { broker.set_up_if_missing().await }).await?;
+        }
+        client.start().await
     }
 }
 

@@ -172,7 +172,7 @@ impl Client {
     }
 
     pub(crate) fn gone(&self, name: &str) -> Error {
-        Error::NotFound { name: name.to_owned(), store: self.store_url().to_owned(), nearest: None }
+        self.engine.broker.not_found(name, None)
     }
 }
 

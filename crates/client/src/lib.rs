@@ -24,6 +24,7 @@
 //! | `test-util` | `Client::in_memory()` and `Client::simulated()` |
 
 // Imports point one way: `handles` use `client`, which uses `refill`, which uses `buffer`.
+mod advice;
 mod buffer;
 mod builder;
 mod client;
@@ -40,6 +41,7 @@ mod stats;
 #[cfg(feature = "test-util")]
 mod testing;
 
+pub use advice::options_of;
 pub use buffer::batch::{Batch, MAX_BATCH};
 pub use builder::Builder;
 pub use client::{BrokerHandle, Client};
@@ -49,9 +51,10 @@ pub use handles::{
     sequence::Sequence,
 };
 pub use idlease_broker::{
-    Alteration, Cause, Definition, Deployment, Diagnosis, Error, Floor, FloorRequest, Number,
-    Outcome, Period, Result, Segment, Status, Unit, jiff,
+    Alteration, Cause, CounterFloor, Definition, Deployment, Diagnosis, Error, Floor, FloorRequest,
+    Number, Outcome, Period, Recovered, Recovery, Result, Segment, Status, StoreReport, Unit, jiff,
 };
+pub use manage::POOL_PREFIX;
 pub use metrics::LEASE_BUCKETS;
 pub use prefetch::Prefetch;
 pub use refill::registry::MAX_OPEN_PARTITIONS;

@@ -1,8 +1,14 @@
 //! Managing sequences. Each call runs the broker's method of the same name on the client's thread.
 
-use idlease_broker::{Alteration, Definition, Diagnosis, Floor, Result, Status};
+use idlease_broker::{
+    Alteration, Definition, Diagnosis, Error, Floor, Recovered, Recovery, Result, Status,
+    StoreReport,
+};
 
-use crate::Client;
+use crate::client::Client;
+
+/// What a pool's name follows in the name of its sequence.
+pub const POOL_PREFIX: &str = "pool:";
 
 impl Client {
     /// Makes sure that a sequence exists with this definition. It is safe to leave in `main`.
@@ -11,8 +17,8 @@ impl Client {
     /// or above its floor hook's answer. A definition that was since altered is still accepted.
     ///
     /// # Errors
-    /// `Conflict` if the stored definition differs. `NeedsFloor` if Redis has no record and nothing
-    /// can show that it never had.
+    /// `Conflict` if the stored definition differs. `NeedsFloor` if there is no record and the store
+    /// cannot show that there never was.
     pub async fn ensure(&self, definition: Definition) -> Result<()> {
         self.with_broker(|broker| async move { broker.ensure(&definition).await }).await
     }
@@ -62,23 +68,59 @@ impl Client {
         Ok(())
     }
 
-    /// Resumes a sequence above `floor`, and above all that running clients report within a few
-    /// seconds. A floor only ever raises a counter. Without a partition, a partitioned sequence
-    /// takes it for all of them.
-    ///
-    /// Only the name of `definition` matters, unless the record is lost and no running client has
-    /// it. Then the sequence is made anew from it, and `true` is returned.
+    /// [`Client::recover_with`] from the highest ID or number in use. Returns whether the sequence
+    /// was made anew.
     pub async fn recover(
         &self,
         definition: Definition,
         partition: Option<&str>,
         floor: impl Into<Floor>,
     ) -> Result<bool> {
-        let (partition, floor) = (partition.map(str::to_owned), floor.into());
-        self.with_broker(|broker| async move {
-            broker.recover(&definition, partition.as_deref(), &floor).await
-        })
-        .await
+        let recovery =
+            partition.into_iter().fold(Recovery::above(definition, floor), Recovery::partition);
+        Ok(self.recover_with(recovery).await?.is_remade)
+    }
+
+    /// Resumes a sequence above what is in use, and above all that running clients report within a
+    /// few seconds. A floor only ever raises a counter. Once this returns, no client that can reach
+    /// the store hands out an ID at or below it.
+    ///
+    /// ```no_run
+    /// # use idlease_client::{Client, Definition, Recovery};
+    /// # async fn example(client: Client) -> idlease_client::Result<()> {
+    /// let in_use = std::io::Cursor::new("SH-000910\nBJ-000011\n");
+    /// client.recover_with(Recovery::in_use(Definition::new("invoice"), in_use)).await?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// `Invalid` if the floor does not show what is in use, if it would move every partition of a
+    /// sound sequence unasked, or if the record is lost and the definition is not given in full.
+    pub async fn recover_with(&self, recovery: Recovery) -> Result<Recovered> {
+        let Definition { name, max, .. } = recovery.definition();
+        // Only its codes can make a pool again: they decide its maximum.
+        if let Some(pool) = name.strip_prefix(POOL_PREFIX).filter(|_| *max == i64::MAX)
+            && matches!(self.definition(name).await, Err(Error::NotFound { .. }))
+        {
+            return Err(Error::Invalid(format!(
+                "no record of pool \"{pool}\" is left; load the same codes again, in their order, \
+                 with `idlease pool load {pool} FILE --above POSITION`. If \"{name}\" is not a \
+                 pool's sequence, give its --max"
+            )));
+        }
+        self.with_broker(|broker| async move { broker.recover(recovery).await }).await
+    }
+
+    /// Your word that the store or its ledger went back to an older state. Every sequence stops
+    /// until it has a floor, and `ensure` creates none until [`Client::recover_nothing_lost`].
+    pub async fn recover_restored(&self) -> Result<StoreReport> {
+        self.with_broker(|broker| async move { broker.recover_restored().await }).await
+    }
+
+    /// Your word that a restart, a promotion or a move lost no write. The sequences that it stopped
+    /// resume, except those that are known to have lost some.
+    pub async fn recover_nothing_lost(&self) -> Result<StoreReport> {
+        self.with_broker(|broker| async move { broker.recover_nothing_lost().await }).await
     }
 
     /// What each fault will do to this deployment, and the one change that would improve it.

@@ -68,8 +68,8 @@ impl Catalog {
             }
             listed?;
         }
-        let store = client.store_url().to_owned();
-        Err(Error::NotFound { name: name.to_owned(), store, nearest: None })
+        let name = name.to_owned();
+        client.with_broker(|broker| async move { Err(broker.not_found(&name, None)) }).await
     }
 
     fn may_look_up(&self) -> bool {

@@ -85,7 +85,8 @@ impl From<Error> for Problem {
         let status = match &error {
             // Neither the store nor a similar name, which may lie outside the caller's scope.
             Error::NotFound { name, .. } => {
-                return Kind::NotFound.because(format!("no sequence \"{name}\""));
+                return Kind::NotFound
+                    .because(format!("no sequence \"{name}\"{}", error.warning_of_loss()));
             }
             Error::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::Conflict { .. } | Error::Exhausted { .. } => StatusCode::CONFLICT,

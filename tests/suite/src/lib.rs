@@ -1,6 +1,6 @@
 //! What the tests across crates share.
 
-use idlease_broker::store::{Lineage, Server};
+use idlease_broker::store::{AppendOnlyFile, Lineage, Server};
 use idlease_client::{Builder, Client, Definition, Sequence};
 pub use pollster::block_on;
 use tempfile::TempDir;
@@ -28,13 +28,14 @@ impl SqliteFile {
 
 /// A stock Redis in the life that `name` stands for, as the in-memory store models it.
 pub fn stock_server(name: &str) -> Server {
-    let lineage = Lineage { replication: name.into(), run: name.into(), followed: 0 };
-    Server { lineage, inherited: false, append_only: false, replaceable: false, backlog: false }
+    let lineage =
+        Lineage { replication: name.into(), process: name.into(), followed: 0, reloads: Some(0) };
+    Server { lineage, inherited: false, file: AppendOnlyFile::Off, replaceable: false }
 }
 
-/// Connects, creates the sequence, and opens it.
+/// Connects, sets the store up, creates the sequence, and opens it.
 pub fn create_and_open(builder: Builder, definition: Definition) -> (Client, Sequence) {
-    let (client, name) = (builder.connect_blocking().unwrap(), definition.name.clone());
+    let (client, name) = (builder.init().connect_blocking().unwrap(), definition.name.clone());
     block_on(client.create_new(definition)).unwrap();
     let sequence = block_on(client.sequence(&name)).unwrap();
     (client, sequence)

@@ -35,7 +35,9 @@ impl Broker {
     pub async fn create_new(&self, definition: &Definition) -> Result<()> {
         let rules = Rules::new(definition)?;
         rules.check_new()?;
-        if let Some(above) = definition.above.as_ref().filter(|_| rules.reset() == crate::Unit::Never) {
+        if let Some(above) =
+            definition.above.as_ref().filter(|_| rules.reset() == crate::Unit::Never)
+        {
             above.resolve(&rules, Period::NONE, false)?;
         }
         self.set_up_if_missing().await?;
@@ -61,7 +63,11 @@ impl Broker {
     }
 
     /// Creates a sequence, or returns the one that is in its way.
-    pub(super) async fn create(&self, definition: &Definition, mode: CreateMode) -> Result<Option<View>> {
+    pub(super) async fn create(
+        &self,
+        definition: &Definition,
+        mode: CreateMode,
+    ) -> Result<Option<View>> {
         let rules = Rules::new(definition)?;
         let (name, mut rounds) = (&definition.name, self.rounds());
         loop {
@@ -74,14 +80,24 @@ impl Broker {
             }
             let tombstone = self.settle_record(name, Depth::LastWord).await?;
             if let Some(view) = &tombstone
-                && (view.record.state == State::Live || view.record.moved.is_some() || !self.bury(view).await?)
+                && (view.record.state == State::Live
+                    || view.record.moved.is_some()
+                    || !self.bury(view).await?)
             {
                 continue;
             }
             let vacant = self.vacant(Record::new(rules.definition().clone())).await?;
-            let (view, floors) = self.first_record(vacant, definition, tombstone.as_ref(), mode).await?;
+            let (view, floors) =
+                self.first_record(vacant, definition, tombstone.as_ref(), mode).await?;
             let counters = floors.single.iter().map(|((partition, period), &value)| {
-                (CounterId { partition: partition.as_deref().map(Into::into), period: *period, ..view.id.clone() }, value)
+                (
+                    CounterId {
+                        partition: partition.as_deref().map(Into::into),
+                        period: *period,
+                        ..view.id.clone()
+                    },
+                    value,
+                )
             });
             if self.put_first(&view, tombstone.as_ref(), counters.collect()).await? {
                 return self.settle_record(name, Depth::LastWord).await.map(|_| None);
@@ -94,7 +110,10 @@ impl Broker {
         let id = CounterId::of(&record.definition.name);
         let mut view = View::new(&id, &self.last_word().read(&id).await?, record)?;
         if view.is_redis() && self.redis_header().await?.is_some() {
-            let cause = format!("it has a ledger, which a new sequence needs; {}", self.advise(Advice::PassLedger));
+            let cause = format!(
+                "it has a ledger, which a new sequence needs; {}",
+                self.advise(Advice::PassLedger)
+            );
             return Err(Error::setup(self.store.url(), cause));
         }
         view.record = record::placed(&view, view.record.clone());
@@ -118,13 +137,19 @@ impl Broker {
         let mut floors = Floors::default();
         if let Some(above) = &definition.above {
             floors = Floors::above(&view, above, None, false)?;
-            view.record = Record { has_counter_floors: false, ..floors.stored_in(&view, view.current_period()) };
+            view.record = Record {
+                has_counter_floors: false,
+                ..floors.stored_in(&view, view.current_period())
+            };
             if mode == CreateMode::New && floors.only.is_none() {
                 view.record = record::vouched(&view, view.record.clone(), (self.own_time)());
             }
         }
-        if view.least_value() >= view.rules.limit(Period::NONE) && view.current_period() == Period::NONE {
-            let reason = format!("has used IDs up to {}, so its maximum must be higher", view.least_value());
+        if view.least_value() >= view.rules.limit(Period::NONE)
+            && view.current_period() == Period::NONE
+        {
+            let reason =
+                format!("has used IDs up to {}, so its maximum must be higher", view.least_value());
             return Err(Error::conflict(&definition.name, reason));
         }
 
@@ -152,9 +177,15 @@ impl Broker {
         if view.is_redis() {
             return Ok(false);
         }
-        let proves = |header: &crate::header::SqlHeader| header.proves_new(&view.id.sequence, view.timeline.as_ref());
+        let proves = |header: &crate::header::SqlHeader| {
+            header.proves_new(&view.id.sequence, view.timeline.as_ref())
+        };
         let header = self.required_header().await?;
-        if !proves(&header) && self.ledger.is_some() && header.names == Names::All && header.lost.is_empty() {
+        if !proves(&header)
+            && self.ledger.is_some()
+            && header.names == Names::All
+            && header.lost.is_empty()
+        {
             // The ledger has a new lineage, and Redis may be able to make up for it.
             let _alone = self.reviewing.lock().await;
             self.repair_ledger(None).await?;
@@ -178,14 +209,19 @@ impl Broker {
             self.name_ledger_in_redis().await?;
             let claim = self.store.claim(&view.id.sequence).await?;
             let front = self.store.read(&view.id).await?;
-            let buried = front.record.as_ref().filter(|r| r.state != State::Live).map(|r| r.revision);
+            let buried =
+                front.record.as_ref().filter(|r| r.state != State::Live).map(|r| r.revision);
             mirror = claim.or(buried).zip(Some(front));
         }
-        let counters = counters.into_iter().map(|(id, value)| succession::first_counter(view, id, value));
+        let counters =
+            counters.into_iter().map(|(id, value)| succession::first_counter(view, id, value));
         let write = Write { counters: counters.collect(), ..view.first_write(view.record.clone()) };
         let record = write.record.clone().expect("a first write has a record");
         let is_created = match tombstone {
-            Some(old) => self.write_at(Place::Ledger, &Write { revision: old.record.revision, ..write }).await?,
+            Some(old) => {
+                self.write_at(Place::Ledger, &Write { revision: old.record.revision, ..write })
+                    .await?
+            }
             None => self.create_at(Place::Ledger, write).await?,
         };
         if let Some((revision, front)) = mirror.filter(|_| is_created) {
@@ -224,7 +260,8 @@ impl Broker {
             // What is left of it is what keeps its name from being used here.
             return Ok(());
         }
-        self.amend(name, |view| Ok(Record { state: State::Deleting, ..view.record.clone() })).await?;
+        self.amend(name, |view| Ok(Record { state: State::Deleting, ..view.record.clone() }))
+            .await?;
         let mut rounds = self.rounds();
         loop {
             rounds.next().await?;
@@ -262,7 +299,11 @@ impl Broker {
     }
 
     /// Changes the record of a sequence in service for good, and tells running clients.
-    pub(super) async fn amend(&self, name: &str, change: impl Fn(&View) -> Result<Record>) -> Result<View> {
+    pub(super) async fn amend(
+        &self,
+        name: &str,
+        change: impl Fn(&View) -> Result<Record>,
+    ) -> Result<View> {
         self.find(name).await?;
         self.settle_record(name, Depth::LastWord).await?;
         let change = |view: &View| change(&self.in_service(name, Some(view.clone()))?).map(Some);
@@ -279,7 +320,8 @@ impl Broker {
         change: impl Fn(&View) -> Result<Option<Record>>,
     ) -> Result<Option<View>> {
         let (id, mut rounds) = (CounterId::of(name), self.rounds());
-        let settle = || self.settle_alone(&id, None, Goal { depth: Depth::LastWord, ..Goal::default() });
+        let settle =
+            || self.settle_alone(&id, None, Goal { depth: Depth::LastWord, ..Goal::default() });
         loop {
             rounds.next().await?;
             let Some(view) = settle().await.0? else { return Ok(None) };

@@ -5,7 +5,11 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{Broker, setup::ANY_NAME};
-use crate::{Result, record::State, store::{AppendOnlyFile, CounterId, Distrust}};
+use crate::{
+    Result,
+    record::State,
+    store::{AppendOnlyFile, CounterId, Distrust},
+};
 
 /// A column of the fault table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -90,13 +94,20 @@ impl Broker {
                 warnings = self.ledger_warnings().await?;
                 (Deployment::RedisWithLedger, faults, None)
             }
-            Some(server) if matches!(server.file, AppendOnlyFile::Trusted { .. }) && !server.replaceable => (
-                Deployment::RedisWithAof,
-                redis([Resumes, NeedsFloor, NeedsFloor, RecoverFirst]),
-                Some("add a ledger, and leasing resumes after a flush or a failover too"),
-            ),
+            Some(server)
+                if matches!(server.file, AppendOnlyFile::Trusted { .. }) && !server.replaceable =>
+            {
+                (
+                    Deployment::RedisWithAof,
+                    redis([Resumes, NeedsFloor, NeedsFloor, RecoverFirst]),
+                    Some("add a ledger, and leasing resumes after a flush or a failover too"),
+                )
+            }
             Some(server) => {
-                warnings.extend(distrust(&server.file).map(|why| format!("the append-only file is not trusted: {why}")));
+                warnings.extend(
+                    distrust(&server.file)
+                        .map(|why| format!("the append-only file is not trusted: {why}")),
+                );
                 let advice = "add a ledger, and leasing resumes by itself after each fault";
                 (Deployment::OtherRedis, redis([NeedsFloor; 4]), Some(advice))
             }
@@ -104,11 +115,13 @@ impl Broker {
         if !matches!(deployment, Deployment::OtherRedis | Deployment::RedisWithAof) {
             let header = self.required_header().await?;
             if !header.proves_new("", self.timeline().await?.as_ref()) {
-                let lacks = "the store may lack sequences that were in use, so `ensure` creates none";
+                let lacks =
+                    "the store may lack sequences that were in use, so `ensure` creates none";
                 warnings.push(format!("{lacks} until you say that nothing more is lost"));
             }
         }
-        let (store, ledger) = (self.store.url().to_owned(), self.ledger().map(|l| l.url().to_owned()));
+        let (store, ledger) =
+            (self.store.url().to_owned(), self.ledger().map(|l| l.url().to_owned()));
         Ok(Diagnosis { store, ledger, deployment, faults, advice, warnings })
     }
 
@@ -119,7 +132,9 @@ impl Broker {
             let record = self.peek(&CounterId::of(&name)).await?.map(|view| view.record);
             let is_unmoved = record.is_some_and(|r| r.state == State::Live && r.ledger.is_none());
             Ok(match is_unmoved {
-                true => Some(format!("the ledger lacks \"{name}\"; `init` gives it what Redis has")),
+                true => {
+                    Some(format!("the ledger lacks \"{name}\"; `init` gives it what Redis has"))
+                }
                 false => self.is_ledger_behind(&name).await?.then(|| {
                     format!("the ledger is behind Redis for \"{name}\"; `init` raises it")
                 }),
@@ -141,7 +156,9 @@ impl Broker {
 fn distrust(file: &AppendOnlyFile) -> Option<&'static str> {
     Some(match file {
         AppendOnlyFile::Off => return None,
-        AppendOnlyFile::Untrusted(Distrust::NeverSynced) => "Redis does not sync it; see appendfsync",
+        AppendOnlyFile::Untrusted(Distrust::NeverSynced) => {
+            "Redis does not sync it; see appendfsync"
+        }
         AppendOnlyFile::Untrusted(Distrust::UnknownPolicy) => {
             "a client may not run CONFIG GET, so appendfsync is unknown"
         }

@@ -49,15 +49,19 @@ impl Broker {
                 Advice::GoThroughRedis(name),
             ),
             Refusal::OtherDefinitionInLedger => {
-                let reason = format!("has another definition in the ledger {}", self.last_word().url());
+                let reason =
+                    format!("has another definition in the ledger {}", self.last_word().url());
                 return Error::conflict(name, reason);
             }
         };
-        Error::setup(self.last_word().url(), format!("sequence \"{name}\" {fact}; {}", self.advise(advice)))
+        Error::setup(
+            self.last_word().url(),
+            format!("sequence \"{name}\" {fact}; {}", self.advise(advice)),
+        )
     }
 
-    /// With a ledger, that is the store which shows that there is no such name.
-    pub(super) fn not_found(&self, name: &str, nearest: Option<String>) -> Error {
+    /// The error for a name that is not there. With a ledger, that is the store which shows it.
+    pub fn not_found(&self, name: &str, nearest: Option<String>) -> Error {
         Error::NotFound { name: name.to_owned(), store: self.last_word().url().to_owned(), nearest }
     }
 
@@ -74,6 +78,7 @@ impl Broker {
 
 pub(super) fn check_not_moved(view: &View) -> Result<()> {
     let Some(moved) = &view.record.moved else { return Ok(()) };
-    let rest = if moved.has_arrived { "use it there" } else { "its import did not finish; run it again" };
+    let rest =
+        if moved.has_arrived { "use it there" } else { "its import did not finish; run it again" };
     Err(Error::conflict(&view.id.sequence, format!("has moved to {}; {rest}", moved.to)))
 }

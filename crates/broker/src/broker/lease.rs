@@ -80,7 +80,8 @@ impl Broker {
                         segment: Segment::new(leased.after + stride, count, stride),
                         date: cached.open_from(),
                         headroom: cached.is_in_redis.then_some(room),
-                        is_low: (room < low && leased.ceiling < limit) || (self.ledger.is_some() && !is_compared),
+                        is_low: (room < low && leased.ceiling < limit)
+                            || (self.ledger.is_some() && !is_compared),
                     }));
                 }
             }
@@ -99,21 +100,28 @@ impl Broker {
         let reserve = reserve(counter, wish);
         let room = Room { wanted: ceiling::low_water(reserve), reserve, ..Room::default() };
         // A lease may have gone ahead without the ledger. This call has time to wait for it.
-        let is_uncompared = counter.last_lease().is_some_and(|own| counter.compared() != own.run.zip(Some(own.ceiling)));
-        let goal = Goal { room, may_wait: true, must_read_ledger: is_uncompared, ..Goal::default() };
+        let is_uncompared = counter
+            .last_lease()
+            .is_some_and(|own| counter.compared() != own.run.zip(Some(own.ceiling)));
+        let goal =
+            Goal { room, may_wait: true, must_read_ledger: is_uncompared, ..Goal::default() };
         self.settle_counter(counter, goal).await.map(drop)
     }
 
     /// Compares the counter with what this client has leased, and reports that if a floor is
     /// needed. Call it whenever the mark of [`Broker::pulse`] changes. It never calls a hook.
     pub async fn check(&self, counter: &Counter) -> Result<()> {
-        self.settle_counter(counter, Goal { must_read_ledger: true, ..Goal::default() }).await.map(drop)
+        self.settle_counter(counter, Goal { must_read_ledger: true, ..Goal::default() })
+            .await
+            .map(drop)
     }
 
     /// Gives back the unused end of the last segment, if no one has leased since. The caller must
     /// have made sure that none of it can still be handed out, whatever the outcome.
     pub async fn give_back(&self, counter: &Counter, tail: &Segment) -> Result<bool> {
-        let Some((own, condition)) = counter.forget().zip(counter.condition()) else { return Ok(false) };
+        let Some((own, condition)) = counter.forget().zip(counter.condition()) else {
+            return Ok(false);
+        };
         if tail.size() == 0 || tail.end() != own.end {
             return Ok(false);
         }
@@ -124,10 +132,12 @@ impl Broker {
         let is_allowed = view.condition() == condition.lineage
             && view.record.revision == condition.cached.record.revision
             && to >= view.least_value();
-        let guard = view.cell.guard.clone().filter(|guard| is_allowed && Some(guard.run) == own.run);
+        let guard =
+            view.cell.guard.clone().filter(|guard| is_allowed && Some(guard.run) == own.run);
         let Some(guard) = guard else { return Ok(false) };
         // The write renews the guard's revision, so a second copy of it does nothing.
-        self.write_at(Place::Store, &view.counter_write(guard, Value::Move { from: own.end, to })).await
+        self.write_at(Place::Store, &view.counter_write(guard, Value::Move { from: own.end, to }))
+            .await
     }
 }
 

@@ -38,11 +38,18 @@ impl Broker {
 
     /// Sets the manifest and the maximum for good, unless the manifest or the floor epoch has
     /// changed since `read`. That is an error which a retry, from a new reading, may cure.
-    pub async fn write_manifest(&self, read: &CachedRecord, manifest: &str, max: i64) -> Result<()> {
+    pub async fn write_manifest(
+        &self,
+        read: &CachedRecord,
+        manifest: &str,
+        max: i64,
+    ) -> Result<()> {
         let name = &read.record.definition.name;
         let written = self.amend(name, |view| {
             let mut record = view.record.clone();
-            if (record.manifest.as_deref(), record.floor_epoch) != (read.manifest(), read.floor_epoch()) {
+            if (record.manifest.as_deref(), record.floor_epoch)
+                != (read.manifest(), read.floor_epoch())
+            {
                 let cause = format!("sequence \"{name}\" was changed meanwhile; try again");
                 return Err(Error::unavailable(self.store.url(), cause));
             }

@@ -43,7 +43,9 @@ impl Broker {
         self.ledger_id.get().copied().map(check).transpose()?;
         let is_mirror = Role::of(&snapshot, None, self.ledger.is_some()) == Role::RedisWithLedger;
         let is_believed = |view: &View| view.record.is_in_service() && grant::is_intact(view);
-        let Some(ledger) = self.ledger().filter(|_| is_mirror && !front.as_ref().is_some_and(is_believed)) else {
+        let Some(ledger) =
+            self.ledger().filter(|_| is_mirror && !front.as_ref().is_some_and(is_believed))
+        else {
             return Ok(front);
         };
         let identity = check(self.ledger_id().await?)?;
@@ -55,8 +57,11 @@ impl Broker {
     /// The same, with the counter from the store that has the last word.
     pub(super) async fn peek_last_word(&self, id: &CounterId) -> Result<Option<View>> {
         match self.peek(id).await? {
-            Some(view) if view.is_redis() && view.record.ledger.is_some_and(|l| l.mirrors.is_some()) => {
-                let ledger = self.ledger().ok_or_else(|| self.refusal(&id.sequence, Refusal::NoLedger))?;
+            Some(view)
+                if view.is_redis() && view.record.ledger.is_some_and(|l| l.mirrors.is_some()) =>
+            {
+                let ledger =
+                    self.ledger().ok_or_else(|| self.refusal(&id.sequence, Refusal::NoLedger))?;
                 Ok(View::of(id, &ledger.read(id).await?)?.or(Some(view)))
             }
             view => Ok(view),
@@ -67,7 +72,9 @@ impl Broker {
     pub(super) async fn find(&self, name: &str) -> Result<View> {
         name::check_name(name)?;
         match self.in_service(name, self.peek(&CounterId::of(name)).await?) {
-            Err(crate::Error::NotFound { .. }) => Err(self.not_found(name, self.nearest(name).await)),
+            Err(crate::Error::NotFound { .. }) => {
+                Err(self.not_found(name, self.nearest(name).await))
+            }
             found => found,
         }
     }

@@ -141,7 +141,9 @@ impl Broker {
         let reopened = |view: &View| floors::reopened(view, open_from.max(view.record.open_from));
         if reopened(&stored).is_some() && floors::has_lost_later_periods(&stored) && !is_list {
             let advice = self.advise(Advice::GiveAllNumbers(name));
-            invalid!("sequence \"{name}\" has printed dates that are yet to come, and their counters are gone; {advice}");
+            invalid!(
+                "sequence \"{name}\" has printed dates that are yet to come, and their counters are gone; {advice}"
+            );
         }
         let view = reopened(&stored).unwrap_or(stored);
         self.check_own_clock(&view)?;
@@ -157,17 +159,20 @@ impl Broker {
             invalid!("every partition of \"{name}\" would skip to this floor, for good; {advice}");
         }
         let listed = self.listed(&view, &floors).await?;
-        let was_behind = is_sound && listed.iter().any(|f| f.above > f.counter.unwrap_or(view.rules.origin()));
+        let was_behind =
+            is_sound && listed.iter().any(|f| f.above > f.counter.unwrap_or(view.rules.origin()));
         // `SELECT max(number)` after a restore gives one partition's number, and misses the rest.
         let stopped_store = was_behind && floors.only.is_some() && partition.is_none();
         let only_partition = floors.only.clone();
-        let recovered = Recovered { is_remade, floors: listed, only_partition, was_behind, stopped_store };
+        let recovered =
+            Recovered { is_remade, floors: listed, only_partition, was_behind, stopped_store };
         if is_dry_run {
             return Ok(recovered);
         }
 
         if is_remade {
-            self.create(&Definition { above: None, ..definition.clone() }, CreateMode::Lost).await?;
+            self.create(&Definition { above: None, ..definition.clone() }, CreateMode::Lost)
+                .await?;
         }
         if stopped_store {
             self.stop_all(Cause::NewLineage, None).await?;
@@ -176,14 +181,19 @@ impl Broker {
             if !now.rules.is_like(&view.rules) {
                 return Err(Error::conflict(name, "has another definition now; try again"));
             }
-            Ok(floors.stored_in(&reopened(now).unwrap_or_else(|| now.clone()), view.current_period()))
+            Ok(floors
+                .stored_in(&reopened(now).unwrap_or_else(|| now.clone()), view.current_period()))
         });
         self.bind(&stored.await?, &floors).await?;
         Ok(recovered)
     }
 
     /// The sequence with the doubt that it has or is about to get, and whether its record is lost.
-    async fn find_to_recover(&self, definition: &Definition, is_dry_run: bool) -> Result<(View, bool)> {
+    async fn find_to_recover(
+        &self,
+        definition: &Definition,
+        is_dry_run: bool,
+    ) -> Result<(View, bool)> {
         let name = &definition.name;
         name::check_name(name)?;
         let read = async || match is_dry_run {
@@ -203,16 +213,24 @@ impl Broker {
         }
         found.as_ref().map(check_not_moved).transpose()?;
         match found {
-            Some(view) if view.record.state == State::Live => Ok((self.as_reviewed(view).await?, false)),
-            Some(_) => Err(Error::conflict(name, "was deleted; creating it again begins above its IDs")),
+            Some(view) if view.record.state == State::Live => {
+                Ok((self.as_reviewed(view).await?, false))
+            }
+            Some(_) => {
+                Err(Error::conflict(name, "was deleted; creating it again begins above its IDs"))
+            }
             None if definition.is_spelled_out() => {
                 let record = Record::new(Rules::new(definition)?.definition().clone());
                 Ok((self.vacant(record).await?, true))
             }
             None => {
-                let meant = self.nearest(name).await.map(|other| format!(" Or did you mean \"{other}\"?"));
-                let (advice, meant) = (self.advise(Advice::GiveDefinition(name)), meant.unwrap_or_default());
-                invalid!("no record of \"{name}\" is left, so its definition is unknown; {advice}.{meant}")
+                let meant =
+                    self.nearest(name).await.map(|other| format!(" Or did you mean \"{other}\"?"));
+                let (advice, meant) =
+                    (self.advise(Advice::GiveDefinition(name)), meant.unwrap_or_default());
+                invalid!(
+                    "no record of \"{name}\" is left, so its definition is unknown; {advice}.{meant}"
+                )
             }
         }
     }
@@ -221,7 +239,9 @@ impl Broker {
     fn check_own_clock(&self, view: &View) -> Result<()> {
         let (here, there) = (view.rules.period((self.own_time)()), view.current_period());
         if here > there && is_ahead(&view.rules, here, view.now) {
-            invalid!("the store's clock says {there}, and this machine's {here}; put the wrong one right first");
+            invalid!(
+                "the store's clock says {there}, and this machine's {here}; put the wrong one right first"
+            );
         }
         Ok(())
     }
@@ -230,7 +250,8 @@ impl Broker {
     async fn listed(&self, view: &View, floors: &Floors) -> Result<Vec<CounterFloor>> {
         let mut known = std::collections::BTreeMap::new();
         for (id, cell) in self.scan(view).await?.cells {
-            let value = succession::last_leased(&view.record, &cell).max(view.record.floor_in(id.period));
+            let value =
+                succession::last_leased(&view.record, &cell).max(view.record.floor_in(id.period));
             for partition in [id.partition.as_deref().map(str::to_owned), None] {
                 let highest = known.entry((partition, id.period)).or_insert(value);
                 *highest = value.max(*highest);
@@ -255,7 +276,8 @@ impl Broker {
             period,
             ..view.id.clone()
         };
-        let single = floors.single.iter().map(|((of, period), &above)| (counter(of, *period), Some(above)));
+        let single =
+            floors.single.iter().map(|((of, period), &above)| (counter(of, *period), Some(above)));
         self.give_floors(view, single.collect(), false).await?;
         self.make_durable(view).await?;
         self.announce().await?;
@@ -277,17 +299,25 @@ impl Broker {
 
         let mut rest = Vec::new();
         if floors.only.is_some() || !now.record.definition.partitioned {
-            let through = now.record.doubt.as_ref().filter(|doubt| !doubt.vouched).map(|doubt| doubt.through);
+            let through =
+                now.record.doubt.as_ref().filter(|doubt| !doubt.vouched).map(|doubt| doubt.through);
             let periods = now.rules.periods(now.current_period(), through.unwrap_or_default());
             let floor = |period| floors.single.get(&(floors.only.clone(), period)).copied();
-            rest.extend(periods.take(MOST_PERIODS).map(|period| (counter(&floors.only, period), floor(period))));
+            rest.extend(
+                periods
+                    .take(MOST_PERIODS)
+                    .map(|period| (counter(&floors.only, period), floor(period))),
+            );
         }
         if floors.only.is_none() {
             // Any other counter resumes by itself when it is next used.
             let is_direct_and_strict = self.ledger.is_none() && now.record.definition.strict;
             let cells = self.scan(&now).await?.cells.into_iter().filter(|(_, cell)| {
-                let guard = cell.guard.as_ref().filter(|guard| guard.floor_epoch == now.record.floor_epoch);
-                guard.is_some_and(|guard| cell.value.is_none() || (is_direct_and_strict && guard.grant.is_some()))
+                let guard =
+                    cell.guard.as_ref().filter(|guard| guard.floor_epoch == now.record.floor_epoch);
+                guard.is_some_and(|guard| {
+                    cell.value.is_none() || (is_direct_and_strict && guard.grant.is_some())
+                })
             });
             rest.extend(cells.map(|(id, _)| (id, None)));
         }
@@ -306,7 +336,13 @@ impl Broker {
         let cached = CachedRecord::of(view);
         let give = async |(id, floor): (CounterId, Option<i64>)| {
             let floor = Some((view.record.floor_epoch, floor));
-            let goal = Goal { floor, keeps_floor: true, must_read_ledger: true, may_wait: must_resume, ..Goal::default() };
+            let goal = Goal {
+                floor,
+                keeps_floor: true,
+                must_read_ledger: true,
+                may_wait: must_resume,
+                ..Goal::default()
+            };
             match self.settle_counter(&Counter::new(&cached, id.partition, id.period), goal).await {
                 Err(Error::NeedsFloor { .. }) if !must_resume => Ok(()),
                 outcome => outcome.map(drop),
@@ -316,9 +352,16 @@ impl Broker {
     }
 }
 
-async fn read_in_use(view: &View, lines: Box<dyn BufRead + Send>) -> Result<crate::in_use::Highest> {
+async fn read_in_use(
+    view: &View,
+    lines: Box<dyn BufRead + Send>,
+) -> Result<crate::in_use::Highest> {
     let earlier = view.record.past.iter().map(|past| Rules::new(&past.definition));
-    let reader = InUse { rules: view.rules.clone(), earlier: earlier.collect::<Result<_>>()?, from: view.current_period() };
+    let reader = InUse {
+        rules: view.rules.clone(),
+        earlier: earlier.collect::<Result<_>>()?,
+        from: view.current_period(),
+    };
     let read = tokio::task::spawn_blocking(move || reader.read(lines)).await;
     read.map_err(|failure| Error::Invalid(format!("cannot read the list: {failure}")))?
 }

@@ -52,7 +52,8 @@ impl Broker {
         self.each_name(async |name| {
             let resumed = |view: &View| {
                 let is_liftable = record::open_doubt(view) == Some(Cause::NewLineage);
-                Ok(is_liftable.then(|| record::vouched(view, view.record.clone(), (self.own_time)())))
+                Ok(is_liftable
+                    .then(|| record::vouched(view, view.record.clone(), (self.own_time)())))
             };
             self.change_record_alone(&name, resumed).await
         })
@@ -142,18 +143,27 @@ impl Broker {
         let id = CounterId::of(name);
         let front = View::of(&id, &self.store.read(&id).await?)?;
         let is_mirror = |view: &View| view.record.ledger.is_some_and(|link| link.mirrors.is_some());
-        let Some(front) = front.filter(|view| is_mirror(view) && view.record.is_in_service()) else {
+        let Some(front) = front.filter(|view| is_mirror(view) && view.record.is_in_service())
+        else {
             return Ok(false);
         };
         // Redis is read first, so a grant that is taken meanwhile makes the ledger no lower.
         let in_redis = self.store.scan(name, front.record.definition.partitioned).await?.cells;
         let in_ledger = self.last_word().scan(name, true).await?.cells;
         let in_ledger: std::collections::BTreeMap<_, _> = in_ledger.into_iter().collect();
-        let Some(held) = View::of(&id, &self.last_word().read(&id).await?)? else { return Ok(true) };
-        let is_behind = in_redis.iter().filter(|(id, _)| id.period >= held.current_period()).any(|(id, cell)| {
-            let granted = cell.guard.as_ref().map(|guard| guard.high_water);
-            granted > in_ledger.get(id).and_then(counter::highest_known).max(Some(held.rules.origin()))
-        });
+        let Some(held) = View::of(&id, &self.last_word().read(&id).await?)? else {
+            return Ok(true);
+        };
+        let is_behind = in_redis.iter().filter(|(id, _)| id.period >= held.current_period()).any(
+            |(id, cell)| {
+                let granted = cell.guard.as_ref().map(|guard| guard.high_water);
+                granted
+                    > in_ledger
+                        .get(id)
+                        .and_then(counter::highest_known)
+                        .max(Some(held.rules.origin()))
+            },
+        );
         let is_same = held.record.id == front.record.id && held.record.state == State::Live;
         Ok(merge::is_ahead(&front, &held) || (is_same && is_behind))
     }
@@ -162,7 +172,9 @@ impl Broker {
     pub(super) async fn report(&self) -> Result<StoreReport> {
         let states = self.each_name(async |name| {
             let view = self.peek_last_word(&CounterId::of(&name)).await?;
-            let Some(view) = view.filter(|view| view.record.is_in_service()) else { return Ok(None) };
+            let Some(view) = view.filter(|view| view.record.is_in_service()) else {
+                return Ok(None);
+            };
             let view = self.as_reviewed(view).await?;
             let is_stopped = record::open_doubt(&view).is_some()
                 && succession::is_in_doubt(&view, &self.scan(&view).await?);

@@ -43,7 +43,9 @@ enum Then {
     /// Ask again with the same facts, which have grown.
     Decide,
     /// Read afresh. A round that was spent waiting does not count towards the limit.
-    Reread { has_waited: bool },
+    Reread {
+        has_waited: bool,
+    },
 }
 
 impl Broker {
@@ -59,13 +61,20 @@ impl Broker {
         Ok(!self.in_service(&counter.id().sequence, view)?.is_closed())
     }
 
-    async fn settle(&self, id: &CounterId, counter: Option<&Counter>, goal: Goal) -> Result<Option<View>> {
+    async fn settle(
+        &self,
+        id: &CounterId,
+        counter: Option<&Counter>,
+        goal: Goal,
+    ) -> Result<Option<View>> {
         let (outcome, went_back) = self.settle_alone(id, counter, goal).await;
         // All sequences of a store go back together.
         if let Some(is_made_up) = went_back
             && let Err(error) = Box::pin(self.review_others(&id.sequence, is_made_up)).await
         {
-            tracing::warn!("other sequences may have gone back too, and were not all checked: {error}");
+            tracing::warn!(
+                "other sequences may have gone back too, and were not all checked: {error}"
+            );
         }
         outcome
     }
@@ -77,9 +86,11 @@ impl Broker {
         counter: Option<&Counter>,
         goal: Goal,
     ) -> (Result<Option<View>>, Option<bool>) {
-        let ledger_is_away = self.ledger_away_until.lock().is_some_and(|until| Instant::now() < until);
+        let ledger_is_away =
+            self.ledger_away_until.lock().is_some_and(|until| Instant::now() < until);
         let notes = Notes { ledger_is_away, ..Notes::default() };
-        let mut settling = Box::new(Settling { broker: self, id, counter, goal, notes, went_back: None });
+        let mut settling =
+            Box::new(Settling { broker: self, id, counter, goal, notes, went_back: None });
         (Box::pin(settling.run()).await, settling.went_back)
     }
 
@@ -104,7 +115,11 @@ impl Settling<'_> {
         loop {
             let (step, believed) = next_step(&facts, &self.goal, &self.notes);
             if let (Some(counter), Some(view)) = (self.counter, believed) {
-                counter.learn(&view, facts.ledger.as_ref().map(|ledger| &ledger.cell), facts.last_lease)?;
+                counter.learn(
+                    &view,
+                    facts.ledger.as_ref().map(|ledger| &ledger.cell),
+                    facts.last_lease,
+                )?;
                 if view.record.is_in_service() {
                     check_clock(&view.rules, view.record.open_from, view.now)?;
                 }
@@ -168,12 +183,14 @@ impl Settling<'_> {
                 if broker.write_at(Place::Ledger, &writes[0]).await? {
                     self.notes.taken = Some(grant);
                     if broker.store.write(&writes[1]).await? {
-                        self.counter.inspect(|counter| counter.set_compared(grant.owner, grant.through));
+                        self.counter
+                            .inspect(|counter| counter.set_compared(grant.owner, grant.through));
                     }
                 }
             }
             Step::AwaitGrant(grant) => {
-                let waited = self.notes.awaited.filter(|(same, _)| *same == grant).map(|(_, so_far)| so_far);
+                let waited =
+                    self.notes.awaited.filter(|(same, _)| *same == grant).map(|(_, so_far)| so_far);
                 let pause = waited.map_or(1, |so_far| so_far.min(50));
                 pause_for(pause).await;
                 self.notes.awaited = Some((grant, waited.unwrap_or(0) + pause));
@@ -222,14 +239,16 @@ impl Settling<'_> {
             },
             Need::Header => facts.header = Some(broker.sql_header().await?.unwrap_or_default()),
             Need::Scans => {
-                let record: &Record = facts.store.record.as_ref().expect("only a record is scanned");
+                let record: &Record =
+                    facts.store.record.as_ref().expect("only a record is scanned");
                 if record.disk != Disk::Ignored {
                     broker.store.sync(name).await?;
                 }
                 let in_redis = broker.store.scan(name, record.definition.partitioned).await?;
                 // A scan takes many calls, so it counts only if Redis met no fault meanwhile.
                 let after = broker.store.read(self.id).await?;
-                let [now, then] = [&after, &facts.store].map(|s| s.server.as_ref().map(|s| s.condition()));
+                let [now, then] =
+                    [&after, &facts.store].map(|s| s.server.as_ref().map(|s| s.condition()));
                 if now != then || after.record.as_ref() != Some(record) {
                     return Ok(Then::Reread { has_waited: false });
                 }
@@ -247,14 +266,18 @@ impl Settling<'_> {
             Event::Doubted(cause) => {
                 warn(cause);
                 let is_sql = place == Place::Ledger || facts.store.server.is_none();
-                self.went_back = self.went_back.or((is_sql && cause == Cause::Rollback).then_some(false));
+                self.went_back =
+                    self.went_back.or((is_sql && cause == Cause::Rollback).then_some(false));
             }
             Event::Resumed(cause, skipped) => {
                 self.counter.inspect(|counter| counter.recovered(cause, skipped));
             }
             Event::Joined(revision) => self.notes.merged = Some(revision),
             Event::Repaired { revision, is_believed, stopped_by } => {
-                stopped_by.map_or_else(|| tracing::warn!(store, sequence, "the ledger was raised from Redis"), warn);
+                stopped_by.map_or_else(
+                    || tracing::warn!(store, sequence, "the ledger was raised from Redis"),
+                    warn,
+                );
                 (self.notes.merged, self.went_back) = (Some(revision), Some(is_believed));
             }
         }
@@ -276,9 +299,11 @@ impl Settling<'_> {
             partition: view.id.partition.as_deref().map(str::to_owned),
             period: Some(period).filter(|&period| period != Period::NONE),
         };
-        let failed = |failure| Error::unavailable(&format!("the floor hook of {}", view.id), failure);
+        let failed =
+            |failure| Error::unavailable(&format!("the floor hook of {}", view.id), failure);
         let floor = hook(request).await.map_err(failed)?;
-        let floor = floor.resolve(&view.rules, period, false).map_err(|e| stopped(Some(e.to_string())))?;
+        let floor =
+            floor.resolve(&view.rules, period, false).map_err(|e| stopped(Some(e.to_string())))?;
         if floor.partition.as_deref().is_some_and(|of| Some(of) != view.id.partition.as_deref()) {
             return Err(stopped(Some("its answer belongs to another partition".to_owned())));
         }

@@ -50,15 +50,21 @@ impl Broker {
         self.set_up(true).await
     }
 
-    /// The same on the word that one sequence is new, which takes nothing from another ledger.
+    /// The same on the word that it is new, which takes nothing from another ledger. It does
+    /// nothing if the store was set up already.
     pub async fn set_up_if_missing(&self) -> Result<()> {
-        if !self.is_set_up().await? {
+        if !self.last_word().is_redis()
+            && self.sql_header().await?.is_none_or(|header| header.names == Names::Arriving)
+        {
             self.set_up(false).await?;
         }
         Ok(())
     }
 
     async fn set_up(&self, replaces_ledger: bool) -> Result<StoreReport> {
+        if self.store.is_redis() {
+            self.store.read(&CounterId::of(ANY_NAME)).await?;
+        }
         let is_made = !self.is_set_up().await?;
         if self.ledger.is_none() {
             if is_made {
@@ -84,7 +90,8 @@ impl Broker {
             self.settle_alone(&id, None, goal).await.0.map(|_| usize::from(is_foreign))
         });
         let taken_over = taken_over.await?.into_iter().sum();
-        self.change_redis_header(|header| *header = RedisHeader { ledger, ..Default::default() }).await?;
+        self.change_redis_header(|header| *header = RedisHeader { ledger, ..Default::default() })
+            .await?;
         self.change_sql_header(|header| {
             header.names = if header.names == Names::Arriving { Names::All } else { header.names };
         })
@@ -115,8 +122,13 @@ impl Broker {
 
     async fn first_header(&self) -> Result<SqlHeader> {
         let timeline = self.timeline().await?;
-        let place = if self.ledger.is_some() { self.last_word().place().await? } else { Vec::new() };
-        Ok(SqlHeader { lineage: timeline.as_ref().map(Timeline::lineage), place, ..SqlHeader::default() })
+        let place =
+            if self.ledger.is_some() { self.last_word().place().await? } else { Vec::new() };
+        Ok(SqlHeader {
+            lineage: timeline.as_ref().map(Timeline::lineage),
+            place,
+            ..SqlHeader::default()
+        })
     }
 
     pub(super) async fn timeline(&self) -> Result<Option<Timeline>> {
@@ -158,9 +170,15 @@ impl Broker {
         if let Some(earlier) = header.place.first()
             && !header.place.iter().any(|name| place.contains(name))
         {
-            self.tell_of_second_ledger(id, format!("{} was refused, as a copy of {earlier}", ledger.url())).await;
+            self.tell_of_second_ledger(
+                id,
+                format!("{} was refused, as a copy of {earlier}", ledger.url()),
+            )
+            .await;
             let advice = self.advise(Advice::ExplainCopy);
-            let cause = format!("this ledger was at {earlier}, so it is a second one, or has moved. {advice}");
+            let cause = format!(
+                "this ledger was at {earlier}, so it is a second one, or has moved. {advice}"
+            );
             return Err(Error::setup(ledger.url(), cause));
         }
         self.header_is_stale.fetch_or(header.place != place, Relaxed);
@@ -231,7 +249,9 @@ impl Broker {
     }
 }
 
-async fn read_header<Header: DeserializeOwned>(store: &dyn Store) -> Result<Option<(String, Header)>> {
+async fn read_header<Header: DeserializeOwned>(
+    store: &dyn Store,
+) -> Result<Option<(String, Header)>> {
     let Some(text) = store.header().await? else { return Ok(None) };
     let header = decode_versioned(&format!("the header of {}", store.url()), &text)?;
     Ok(Some((text, header)))

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::Broker;
 use crate::{
     Cause, Definition, Period, Result,
- counter::is_ahead,
+    counter::is_ahead,
     decide::{
         View,
         counter::{self, Verdict},
@@ -55,7 +55,10 @@ impl Broker {
         let mut id = CounterId { partition: partition.map(Into::into), period, ..view.id.clone() };
         let mut partitions = None;
         if partition.is_none() && view.record.definition.partitioned {
-            let mut cells = self.scan(&self.peek_last_word(&id).await.ok().flatten().unwrap_or(view)).await?.cells;
+            let mut cells = self
+                .scan(&self.peek_last_word(&id).await.ok().flatten().unwrap_or(view))
+                .await?
+                .cells;
             cells.retain(|(id, _)| id.period == period);
             partitions = Some(cells.len());
             id = cells.into_iter().max_by_key(|(_, cell)| cell.value).map_or(id, |(id, _)| id);
@@ -65,9 +68,13 @@ impl Broker {
 
         let mut view = self.in_service(name, self.peek(&id).await?)?;
         let has_ledger = view.record.ledger.is_some();
-        let mut needs_floor = is_ahead(&view.rules, view.record.open_from, view.now).then_some(Cause::ClockAhead);
+        let mut needs_floor =
+            is_ahead(&view.rules, view.record.open_from, view.now).then_some(Cause::ClockAhead);
         let is_mirror = has_ledger && view.is_redis();
-        if !(is_mirror && grant::is_intact(&view) && grant::judge(&view, None).is_ok_and(|(_, guard)| guard.has_grant())) {
+        if !(is_mirror
+            && grant::is_intact(&view)
+            && grant::judge(&view, None).is_ok_and(|(_, guard)| guard.has_grant()))
+        {
             view = if is_mirror { self.peek_last_word(&id).await?.unwrap_or(view) } else { view };
             view = self.as_reviewed(view).await?;
             needs_floor = needs_floor.or(stoppage(&view));

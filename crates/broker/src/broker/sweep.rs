@@ -40,7 +40,12 @@ impl Broker {
         let unknown = view.record.swept.previous();
         let last_removed = latest.max(Some(view.record.last_removed.unwrap_or(unknown)));
         let open_from = view.record.open_from.max(keep.first(view.rules.printed()));
-        let write = view.record_write(Record { open_from, swept: keep, last_removed, ..view.record.clone() });
+        let write = view.record_write(Record {
+            open_from,
+            swept: keep,
+            last_removed,
+            ..view.record.clone()
+        });
         if !self.write_at(place, &write).await? {
             return Ok(false);
         }
@@ -60,12 +65,17 @@ impl Broker {
         let removals: Vec<_> =
             counters.map(|counter| CounterWrite { counter, change: Change::Remove }).collect();
         for counters in removals.chunks(REMOVALS) {
-            if !self.write_at(place, &Write { counters: counters.to_vec(), ..view.empty_write() }).await? {
+            if !self
+                .write_at(place, &Write { counters: counters.to_vec(), ..view.empty_write() })
+                .await?
+            {
                 return Ok(false);
             }
         }
         if view.record.definition.partitioned && view.record.state == State::Deleted {
-            return self.write_at(place, &Write { registry: Registry::Remove, ..view.empty_write() }).await;
+            return self
+                .write_at(place, &Write { registry: Registry::Remove, ..view.empty_write() })
+                .await;
         }
         Ok(true)
     }

@@ -80,7 +80,8 @@ pub(crate) fn raise(
     let waits = view.record.disk != Disk::Ignored;
     let is_prompt = |file| matches!(file, &AppendOnlyFile::Trusted { is_slow: false, .. });
     let is_slow = waits && !view.server.as_ref().is_some_and(|server| is_prompt(&server.file));
-    let least = if is_slow { reserve(SLOW_DISK_RESERVE, view.rules.span(view.id.period)) } else { 0 };
+    let least =
+        if is_slow { reserve(SLOW_DISK_RESERVE, view.rules.span(view.id.period)) } else { 0 };
     let target = view.advance(value, room.step + room.reserve.max(least));
     let high_water = guard.high_water.max(target).max(wanted);
     match synced.filter(|synced| synced.run == guard.run && synced.ceiling > guard.ceiling) {

@@ -22,7 +22,12 @@ pub(crate) enum Verdict<'a> {
     /// Stop the whole sequence, for every client.
     Doubt(Cause),
     /// It needs a floor, and running clients have `wait` more milliseconds to report.
-    Stopped { cause: Cause, last_known: Option<i64>, wait: Millis, has_floor: bool },
+    Stopped {
+        cause: Cause,
+        last_known: Option<i64>,
+        wait: Millis,
+        has_floor: bool,
+    },
 }
 
 /// What to write in place of a counter.

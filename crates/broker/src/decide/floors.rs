@@ -22,7 +22,12 @@ pub(crate) struct Floors {
 
 impl Floors {
     /// From the highest ID or number, of this partition, of the one that it prints, or of all.
-    pub fn above(view: &View, floor: &Floor, partition: Option<&str>, is_for_all: bool) -> Result<Floors> {
+    pub fn above(
+        view: &View,
+        floor: &Floor,
+        partition: Option<&str>,
+        is_for_all: bool,
+    ) -> Result<Floors> {
         let current = view.current_period();
         let floor = floor.resolve(&view.rules, current, is_for_all)?;
         if partition.is_some() {
@@ -36,8 +41,13 @@ impl Floors {
             (named, printed) => named.or(printed).map(str::to_owned),
         };
         let serial = floor.serial_in(current);
-        let single = serial.filter(|_| only.is_some()).map(|serial| ((only.clone(), current), serial));
-        Ok(Floors { shared: serial.filter(|_| only.is_none()), single: single.into_iter().collect(), only })
+        let single =
+            serial.filter(|_| only.is_some()).map(|serial| ((only.clone(), current), serial));
+        Ok(Floors {
+            shared: serial.filter(|_| only.is_none()),
+            single: single.into_iter().collect(),
+            only,
+        })
     }
 
     /// From all IDs or numbers that are in use.

@@ -45,17 +45,18 @@ pub(crate) fn running<'a>(record: &Record, cell: &'a Cell) -> Option<(i64, &'a G
 /// The value and the guard of a counter in Redis that can be believed, or what to write first.
 pub(crate) fn judge(view: &View, last_lease: Option<LastLease>) -> Result<(i64, &Guard), Box<Put>> {
     let own_end = last_lease.map(|lease| view.rules.align(lease.end));
-    let put = match (running(&view.record, &view.cell), view.cell.value.and(view.cell.guard.as_ref())) {
-        (Some((value, guard)), _) if guard.has_grant() && own_end > Some(value) => {
-            new_run(view, Cause::Rollback, last_lease)
-        }
-        (Some((value, guard)), _) if value < view.least_value() => {
-            Put::new(guard.clone(), Value::AtLeast(view.least_value()))
-        }
-        (Some(sound), _) => return Ok(sound),
-        (None, Some(_)) => new_run(view, Cause::NewLineage, last_lease),
-        (None, None) => new_run(view, Cause::KeysLost, last_lease),
-    };
+    let put =
+        match (running(&view.record, &view.cell), view.cell.value.and(view.cell.guard.as_ref())) {
+            (Some((value, guard)), _) if guard.has_grant() && own_end > Some(value) => {
+                new_run(view, Cause::Rollback, last_lease)
+            }
+            (Some((value, guard)), _) if value < view.least_value() => {
+                Put::new(guard.clone(), Value::AtLeast(view.least_value()))
+            }
+            (Some(sound), _) => return Ok(sound),
+            (None, Some(_)) => new_run(view, Cause::NewLineage, last_lease),
+            (None, None) => new_run(view, Cause::KeysLost, last_lease),
+        };
     Err(Box::new(put))
 }
 
@@ -83,7 +84,13 @@ pub(crate) fn witness(view: &View, guard: &Guard, own: Option<LastLease>) -> Opt
     let granted = stored.max(own.map(|lease| lease.ceiling))?;
     let own_epoch = own.map(|lease| lease.floor_epoch).filter(|&e| e == view.record.floor_epoch);
     let floor_epoch = own_epoch.unwrap_or(guard.floor_epoch);
-    Some(LastLease { end: granted, ceiling: granted, run: None, floor_epoch, epoch_has_ended: false })
+    Some(LastLease {
+        end: granted,
+        ceiling: granted,
+        run: None,
+        floor_epoch,
+        epoch_has_ended: false,
+    })
 }
 
 /// Whether this run holds the highest grant that Redis or the client knows of.
@@ -122,6 +129,7 @@ pub(crate) fn take(
 pub(crate) fn install(view: &View, guard: &Guard, ledger: &View, grant: Grant) -> Write {
     assert_eq!(grant.owner, guard.run, "a grant is for one run only");
     let (ceiling, high_water) = (grant.through, grant.through.max(guard.high_water));
-    let guard = Guard { ceiling, high_water, floor_epoch: ledger.record.floor_epoch, ..guard.clone() };
+    let guard =
+        Guard { ceiling, high_water, floor_epoch: ledger.record.floor_epoch, ..guard.clone() };
     view.counter_write(guard, Value::AtLeast(grant.after))
 }

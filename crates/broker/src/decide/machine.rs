@@ -92,7 +92,8 @@ impl Machine<'_> {
     ) -> Sound<Option<View>> {
         let Some(view) = View::of(&self.facts.id, snapshot)? else {
             let Some(record) = remembered else { return Ok(None) };
-            let view = View::new(&self.facts.id, snapshot, Record { ledger: None, ..record.clone() })?;
+            let view =
+                View::new(&self.facts.id, snapshot, Record { ledger: None, ..record.clone() })?;
             let cause = if view.is_redis() { Cause::KeysLost } else { Cause::Rollback };
             let write = view.first_write(record::doubted(&view, cause));
             return Err(Step::Create(place, Box::new(write), Event::Doubted(cause)));
@@ -163,7 +164,9 @@ impl Machine<'_> {
         }
         let Some(source) = self.ledger_record(front.as_ref())? else { return Ok(None) };
         match &front {
-            Some(view) if !source.record.is_in_service() && self.mirrors(view, &source) => Ok(front),
+            Some(view) if !source.record.is_in_service() && self.mirrors(view, &source) => {
+                Ok(front)
+            }
             _ => Err(self.copy(front.as_ref(), &source)?),
         }
     }
@@ -171,14 +174,18 @@ impl Machine<'_> {
     /// The ledger's record, once `front` mirrors it.
     fn last_word(&self, front: &View) -> Sound<View> {
         let source = self.ledger_record(Some(front))?.expect("a mirror puts a lost record back");
-        if self.mirrors(front, &source) { Ok(source) } else { Err(self.copy(Some(front), &source)?) }
+        if self.mirrors(front, &source) {
+            Ok(source)
+        } else {
+            Err(self.copy(Some(front), &source)?)
+        }
     }
 
     fn ledger_record(&self, front: Option<&View>) -> Sound<Option<View>> {
         let ledger = self.ledger()?;
         let held = View::of(&self.facts.id, ledger)?;
-        let is_suspect = (self.goal.suspects_ledger || self.names_other_ledger())
-            && self.notes.merged.is_none();
+        let is_suspect =
+            (self.goal.suspects_ledger || self.names_other_ledger()) && self.notes.merged.is_none();
         match (front, &held) {
             (Some(front), None) if self.names_other_ledger() => {
                 return Err(self.repair(front, Cause::NewLineage, true)?);
@@ -195,7 +202,11 @@ impl Machine<'_> {
             }
             (None, Some(held)) if is_suspect && held.record.state != State::Deleted => {
                 let write = held.record_write(record::doubted(held, Cause::NewLineage));
-                let event = Event::Repaired { revision: held.record.revision, is_believed: false, stopped_by: Some(Cause::NewLineage) };
+                let event = Event::Repaired {
+                    revision: held.record.revision,
+                    is_believed: false,
+                    stopped_by: Some(Cause::NewLineage),
+                };
                 return Err(Step::Write(Place::Ledger, Box::new(write), event));
             }
             (None, _) => {}
@@ -209,10 +220,22 @@ impl Machine<'_> {
         let ledger = self.ledger()?;
         let held = View::of(&self.facts.id, ledger)?;
         let scans = self.facts.scans.as_ref().ok_or(Step::Read(Need::Scans))?;
-        let basis = held.clone().map_or_else(|| View::new(&front.id, ledger, front.record.clone()), Ok)?;
+        let basis =
+            held.clone().map_or_else(|| View::new(&front.id, ledger, front.record.clone()), Ok)?;
         let held = held.as_ref();
-        let merged = merge::mirror(front, (&basis, held.is_some()), scans, cause, believes_redis, self.facts.own_time);
-        let event = Event::Repaired { revision: front.record.revision, is_believed: believes_redis && grant::is_intact(front), stopped_by: merged.stopped_by };
+        let merged = merge::mirror(
+            front,
+            (&basis, held.is_some()),
+            scans,
+            cause,
+            believes_redis,
+            self.facts.own_time,
+        );
+        let event = Event::Repaired {
+            revision: front.record.revision,
+            is_believed: believes_redis && grant::is_intact(front),
+            stopped_by: merged.stopped_by,
+        };
         Ok(merged.into_step(front, ledger, held, event)?)
     }
 
@@ -327,7 +350,8 @@ impl Machine<'_> {
         let (value, guard) =
             grant::judge(view, last_lease).map_err(|put| put_counter(Place::Store, view, *put))?;
         let is_short = ceiling::shortfall(view, value, guard, self.goal.room)?.is_some();
-        if !(is_short || (self.goal.must_read_ledger && has_ledger)) && self.facts.ledger.is_none() {
+        if !(is_short || (self.goal.must_read_ledger && has_ledger)) && self.facts.ledger.is_none()
+        {
             let is_compared = compared == Some((guard.run, guard.ceiling));
             return match has_ledger && !is_compared && !self.notes.ledger_is_away {
                 true => Err(Step::Read(Need::LedgerIfPrompt)),
@@ -348,24 +372,34 @@ impl Machine<'_> {
         let floor = view.rules.align(floor.unwrap_or(i64::MIN));
         if books.floor > guard.floor || floor > value {
             let guard = Guard { floor: books.floor.max(guard.floor), ..guard.clone() };
-            return Err(Step::write(Place::Store, view.counter_write(guard, Value::AtLeast(floor))));
+            return Err(Step::write(
+                Place::Store,
+                view.counter_write(guard, Value::AtLeast(floor)),
+            ));
         }
 
         // The ledger has given this run more than Redis shows. Either another client is about to
         // put that grant in force, or Redis went back after it was used.
-        let lacking = books.grant.filter(|g| g.owner == guard.run && g.through > guard.ceiling.max(value));
+        let lacking =
+            books.grant.filter(|g| g.owner == guard.run && g.through > guard.ceiling.max(value));
         match (lacking, self.notes.awaited) {
             (Some(grant), _) if self.notes.taken == Some(grant) => {
                 Err(Step::write(Place::Store, grant::install(view, guard, &source, grant)))
             }
-            (Some(_), Some((earlier, _))) if !is_short && earlier.through <= guard.ceiling => Ok(()),
+            (Some(_), Some((earlier, _))) if !is_short && earlier.through <= guard.ceiling => {
+                Ok(())
+            }
             (Some(grant), Some((same, GRANT_PATIENCE..))) if same == grant => {
                 Err(put_counter(Place::Store, view, grant::new_run(view, Cause::Rollback, None)))
             }
             (Some(grant), _) => Err(Step::AwaitGrant(grant)),
             (None, _) if is_short => {
-                let (grant, take) = grant::take((value, guard), &source, (granted, books), self.goal.room)?;
-                Err(Step::TakeGrant(grant, Box::new([take, grant::install(view, guard, &source, grant)])))
+                let (grant, take) =
+                    grant::take((value, guard), &source, (granted, books), self.goal.room)?;
+                Err(Step::TakeGrant(
+                    grant,
+                    Box::new([take, grant::install(view, guard, &source, grant)]),
+                ))
             }
             (None, _) => Ok(()),
         }

@@ -27,10 +27,17 @@ pub(crate) struct Merged {
 }
 
 impl Merged {
-    pub fn into_step(self, front: &View, ledger: &Snapshot, held: Option<&View>, event: Event) -> Result<Step> {
+    pub fn into_step(
+        self,
+        front: &View,
+        ledger: &Snapshot,
+        held: Option<&View>,
+        event: Event,
+    ) -> Result<Step> {
         let vacant = View::new(&front.id, ledger, self.record.clone())?;
         let view = held.unwrap_or(&vacant);
-        let record = record::stamped(view, Record { disk: Disk::Ignored, ledger: None, ..self.record });
+        let record =
+            record::stamped(view, Record { disk: Disk::Ignored, ledger: None, ..self.record });
         let write = Box::new(Write { counters: self.counters, ..view.record_write(record) });
         Ok(if held.is_some() { Step::Write } else { Step::Create }(Place::Ledger, write, event))
     }
@@ -105,7 +112,8 @@ pub(crate) fn mirror(
         let run = grant::running(&front.record, cell).map(|(_, guard)| guard.run);
         grant.is_some_and(|grant| Some(grant.owner) == run)
     });
-    let is_whole = is_believed && scans.0.whole && (front.record.is_in_first_epoch() || has_older_grant);
+    let is_whole =
+        is_believed && scans.0.whole && (front.record.is_in_first_epoch() || has_older_grant);
     if is_whole || record.state == State::Deleted {
         let is_sound = |cell: &Cell| record.doubt.is_none() || has_latest_grant(cell);
         let counters = carry_all(front, &record, scans, is_sound);
@@ -114,10 +122,16 @@ pub(crate) fn mirror(
     }
 
     // Otherwise it can speak only for counters that it is leasing from now.
-    let view = View { record, rules: if is_same || is_later { front } else { basis }.rules.clone(), ..basis.clone() };
+    let view = View {
+        record,
+        rules: if is_same || is_later { front } else { basis }.rules.clone(),
+        ..basis.clone()
+    };
     let mut record = record::doubted(&view, cause);
-    let is_only_counter = |id: &CounterId| id.partition.is_none() && id.period == view.current_period();
-    let is_covered = scans.0.cells.iter().any(|(id, cell)| is_only_counter(id) && has_latest_grant(cell));
+    let is_only_counter =
+        |id: &CounterId| id.partition.is_none() && id.period == view.current_period();
+    let is_covered =
+        scans.0.cells.iter().any(|(id, cell)| is_only_counter(id) && has_latest_grant(cell));
     if is_covered {
         record = record::vouched(&view, record, own_time);
     }

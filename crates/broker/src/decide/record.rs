@@ -25,7 +25,8 @@ pub(crate) fn review(view: &View, header: Option<&SqlHeader>) -> Option<Result<R
     }
     let mut current = stamped(view, record.clone());
     if let Some(server) = &view.server {
-        let restarted = record.lineage.as_ref().is_some_and(|then| server.restarted_from_file_of(then));
+        let restarted =
+            record.lineage.as_ref().is_some_and(|then| server.restarted_from_file_of(then));
         match (view.registered, is_unbroken(view)) {
             (false, _) => return Some(Err(Cause::KeysLost)),
             (true, true) => current.disk = disk(record.disk, server),

@@ -79,7 +79,8 @@ fn floor_above_past(view: &View, rules: &Rules) -> Result<Option<StoredFloor>> {
     for past in &view.record.past {
         let Some(needed) = rules.overlap(past, current)? else { continue };
         // It may begin with a period that is full, but not stay full beyond that.
-        let is_lasting = needed.through.within(rules.reset()) > rules.period(view.now + PERIOD_MARGIN);
+        let is_lasting =
+            needed.through.within(rules.reset()) > rules.period(view.now + PERIOD_MARGIN);
         if needed.above >= rules.limit(current) && (is_lasting || rules.reset() == Unit::Never) {
             let earlier = past.definition.format.as_deref().unwrap_or("{seq}");
             let reason = format!(
@@ -112,7 +113,9 @@ pub(crate) fn first_counter(view: &View, id: CounterId, value: i64) -> CounterWr
             let put = counter::new_run(&view, value, None);
             view.counter_change(put.guard, put.value)
         }
-        Some(_) => view.counter_change(Guard { high_water: value, ..Guard::default() }, Value::Keep),
+        Some(_) => {
+            view.counter_change(Guard { high_water: value, ..Guard::default() }, Value::Keep)
+        }
     }
 }
 

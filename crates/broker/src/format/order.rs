@@ -54,7 +54,11 @@ impl Format {
             Part::Fixed(fixed) => fixed.text.iter().all(u8::is_ascii_digit),
             _ => true,
         };
-        if is_strict && self.width.is_none() && self.reset != Unit::Never && self.parts.iter().all(is_digits) {
+        if is_strict
+            && self.width.is_none()
+            && self.reset != Unit::Never
+            && self.parts.iter().all(is_digits)
+        {
             invalid!(
                 "a strict sequence's numbers must rise, and those of the format {pattern:?} would \
                  get shorter with each period; give the serial a width, as in {{seq:6}}"
@@ -65,6 +69,7 @@ impl Format {
 
     /// Whether two numbers that differ could be the same once a leading zero is dropped.
     pub fn needs_leading_zeros(&self) -> bool {
-        self.prints_partition() || (self.width.is_none() && self.printed != Unit::Never && !self.sorts_by_period(true))
+        self.prints_partition()
+            || (self.width.is_none() && self.printed != Unit::Never && !self.sorts_by_period(true))
     }
 }

@@ -46,7 +46,8 @@ pub(crate) fn overlap(
     };
     let mut found: Option<(i64, Period)> = None;
     for old_digits in old.serial_lengths(last_serial) {
-        let largest = last_serial.min(10_i64.checked_pow(old_digits as u32).map_or(i64::MAX, |n| n - 1));
+        let largest =
+            last_serial.min(10_i64.checked_pow(old_digits as u32).map_or(i64::MAX, |n| n - 1));
         let serials = up_to(format!("{largest:0old_digits$}").as_bytes());
         for (ours, theirs, new_digits) in layouts(old, old_digits, new) {
             let read = |date: &Shape, serial: &Shape| {
@@ -66,12 +67,19 @@ pub(crate) fn overlap(
 }
 
 /// Each way in which texts of both can have the same length, and the digits of `new`'s serial.
-fn layouts(old: &Printer, old_digits: usize, new: &Printer) -> Vec<(Vec<Position>, Vec<Position>, usize)> {
+fn layouts(
+    old: &Printer,
+    old_digits: usize,
+    new: &Printer,
+) -> Vec<(Vec<Position>, Vec<Position>, usize)> {
     let mut all = Vec::new();
     for new_digits in new.serial_lengths(i64::MAX) {
-        let [ours, theirs] = [(old, old_digits), (new, new_digits)].map(|(p, d)| p.layout(d, 0).len());
+        let [ours, theirs] =
+            [(old, old_digits), (new, new_digits)].map(|(p, d)| p.layout(d, 0).len());
         // Beyond this, more partition only meets more partition.
-        for length in (ours..=ours + old.partition_lengths().end().min(&(theirs + 1))).filter(|&l| l >= theirs) {
+        for length in (ours..=ours + old.partition_lengths().end().min(&(theirs + 1)))
+            .filter(|&l| l >= theirs)
+        {
             let (own, other) = (length - ours, length - theirs);
             if old.partition_lengths().contains(&own) && new.partition_lengths().contains(&other) {
                 all.push((old.layout(old_digits, own), new.layout(new_digits, other), new_digits));
@@ -135,7 +143,8 @@ impl Printer<'_> {
                     layout.extend(fixed.text.iter().copied().map(Position::Literal));
                     for &(at, byte) in &fixed.pairs {
                         for half in 0..2 {
-                            layout[start + at + half] = Position::Date(2 * usize::from(byte) + half);
+                            layout[start + at + half] =
+                                Position::Date(2 * usize::from(byte) + half);
                         }
                     }
                 }
@@ -145,7 +154,13 @@ impl Printer<'_> {
     }
 
     /// The highest serial and the latest date among `texts`, if this format prints any of them.
-    fn read(&self, layout: &[Position], texts: &Shape, digits: usize, from: Period) -> Option<(i64, Period)> {
+    fn read(
+        &self,
+        layout: &[Position],
+        texts: &Shape,
+        digits: usize,
+        from: Period,
+    ) -> Option<(i64, Period)> {
         let mut date: Shape = LARGEST_DATE.iter().map(|&largest| (b'0', largest)).collect();
         if self.format.hides_century() {
             date[..2].copy_from_slice(&[(b'2', b'2'), (b'0', b'0')]);
@@ -159,7 +174,8 @@ impl Printer<'_> {
                 Position::Partition => {}
             }
         }
-        let highest = |shape: Shape| String::from_iter(shape.iter().map(|range| char::from(range.1)));
+        let highest =
+            |shape: Shape| String::from_iter(shape.iter().map(|range| char::from(range.1)));
         let date = Period::from_digits(&highest(date)).ok()?.within(self.format.printed);
         let serial = highest(serial).parse().unwrap_or(i64::MAX);
         (date.within(self.format.reset) >= from).then_some((serial, date))

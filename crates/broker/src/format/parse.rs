@@ -23,9 +23,14 @@ impl Format {
 
     /// How many digits the serial of `text` most likely has.
     pub fn likely_digits(&self, text: &str) -> usize {
-        let fixed = self.parts.iter().map(|part| if let Part::Fixed(f) = part { f.text.len() } else { 0 });
+        let fixed =
+            self.parts.iter().map(|part| if let Part::Fixed(f) = part { f.text.len() } else { 0 });
         let last_run = || text.bytes().rev().take_while(u8::is_ascii_digit).count();
-        let rest = if self.prints_partition() { last_run() } else { text.len().saturating_sub(fixed.sum()) };
+        let rest = if self.prints_partition() {
+            last_run()
+        } else {
+            text.len().saturating_sub(fixed.sum())
+        };
         self.width.map_or(rest.clamp(1, 19), usize::from)
     }
 

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{
-    Cell, Change, CounterId, LeaseRequest, Leased, Pulse, Record, Registry, Scan, Server, Snapshot,
-    Store, Timeline, LedgerId, Revision, Write,
+    Cell, Change, CounterId, LeaseRequest, Leased, LedgerId, Pulse, Record, Registry, Revision,
+    Scan, Server, Snapshot, Store, Timeline, Write,
 };
 use crate::{Millis, Result, token};
 
@@ -44,8 +44,7 @@ impl MemoryStore {
 impl Contents {
     fn matches(&self, sequence: &str, lineage: &Option<String>, revision: Revision) -> bool {
         let stored = self.records.get(sequence).map(|record| &record.revision);
-        self.condition() == *lineage
-            && stored.or(self.claims.get(sequence)) == Some(&revision)
+        self.condition() == *lineage && stored.or(self.claims.get(sequence)) == Some(&revision)
     }
 
     fn condition(&self) -> Option<String> {
@@ -107,8 +106,9 @@ impl Store for MemoryStore {
             return Ok(false);
         }
         let cells = write.counters.iter().map(|each| {
-            let placed =
-                matches!(each.change, Change::Remove) || write.registry == Registry::Make || contents.registered(&each.counter);
+            let placed = matches!(each.change, Change::Remove)
+                || write.registry == Registry::Make
+                || contents.registered(&each.counter);
             let cell = each.change.apply(&contents.cell(&each.counter)).filter(|_| placed)?;
             Some((each.counter.clone(), cell))
         });
@@ -134,7 +134,8 @@ impl Store for MemoryStore {
     async fn claim(&self, sequence: &str) -> Result<Option<Revision>> {
         let mut contents = self.contents();
         let vacant = !contents.records.contains_key(sequence);
-        Ok(vacant.then(|| *contents.claims.entry(sequence.to_owned()).or_insert_with(Revision::fresh)))
+        Ok(vacant
+            .then(|| *contents.claims.entry(sequence.to_owned()).or_insert_with(Revision::fresh)))
     }
 
     async fn scan(&self, sequence: &str, partitioned: bool) -> Result<Scan> {

@@ -80,6 +80,26 @@ impl Numbers {
         Ok(Numbers::new(self.client.partition(&self.open, partition).await?, self.client.clone()))
     }
 
+    /// Checks that ranges of this sequence may go to callers who buffer them on their own.
+    ///
+    /// # Errors
+    /// `Conflict` if it has a format or is strict. Also on a Redis without a ledger: a recovery
+    /// there relies on every holder of a range to report it.
+    pub fn check_raw_segments(&self) -> Result<()> {
+        let definition = self.definition();
+        let reason = if definition.format.is_some() {
+            "has a format, so its bare serials are not IDs"
+        } else if definition.strict {
+            "is strict, so its IDs must not wait in a buffer"
+        } else if self.open.sequence.known().is_on_lone_redis() {
+            "has no ledger, so after a fault of Redis a segment that is still held would be leased again"
+        } else {
+            return Ok(());
+        };
+        let reason = format!("{reason}; take its IDs one request at a time, not as a segment");
+        Err(idlease_broker::Error::Conflict { name: definition.name.clone(), reason })
+    }
+
     /// Reads a printed number back. See [`Definition::parse`].
     pub fn parse(&self, text: &str) -> Result<Number> {
         self.open.sequence.known().rules().parse(text)

@@ -16,7 +16,7 @@ use super::{
 
 /// Reaches the store and the ledger. Returns the heartbeat, which runs for as long as it is polled.
 pub(crate) async fn start(engine: Arc<Engine>) -> Result<Work> {
-    engine.broker.check_ledger().await?;
+    engine.broker.check_setup().await?;
     let mark = pulse(&engine).await?;
     Ok(Box::pin(async move {
         let warning = Box::pin(warn_of_weak_setup(&engine.broker));
@@ -75,7 +75,7 @@ async fn warn_of_weak_setup(broker: &Broker) {
         let stops = diagnosis.faults.iter().filter(|(_, outcome)| *outcome == Outcome::NeedsFloor);
         let stops: Vec<_> = stops.map(|(fault, _)| *fault).collect();
         tracing::warn!(
-            "leasing from {} will stop until a floor arrives after any of: {}. To change that, {}",
+            "leasing from {} will stop until a floor arrives after any of: {}. To change that, {} (--ledger URL)",
             diagnosis.store,
             stops.join("; "),
             diagnosis.advice.unwrap_or_default()

@@ -57,7 +57,9 @@ impl Client {
     pub fn in_memory() -> Client {
         let memory = Arc::new(InMemory::default());
         memory.store.contents().now = START;
-        let broker = Broker::with_stores(memory.store.clone(), None);
+        let mut broker = Broker::with_stores(memory.store.clone(), None);
+        broker.set_advisor(crate::advice::advise);
+        pollster::block_on(broker.set_up_if_missing()).expect("a store in memory does not fail");
         let engine = Arc::new(Engine::new(broker, DEADLINE));
         let driver = Arc::new(Inline { engine: engine.clone(), memory });
         Client { engine, driver, prefetch: Prefetch::NONE }

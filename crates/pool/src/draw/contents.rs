@@ -1,4 +1,4 @@
-//! What a pool holds, as its sequence's annex has it. Nothing in Redis is believed against this.
+//! What a pool holds, as its sequence's manifest has it. Nothing in Redis is believed against this.
 
 use idlease_broker::CachedRecord;
 use idlease_client::{Definition, Error, Result};
@@ -21,16 +21,19 @@ pub(super) fn definition(sequence: &str, length: usize) -> Definition {
 }
 
 impl Contents {
-    /// A sequence without an annex is a pool whose first load has not finished.
+    /// A sequence without a manifest is a pool whose first load has not finished.
     pub fn of(known: &CachedRecord) -> Result<Contents> {
         let stored = known.rules().definition();
         let name = stored.name.clone();
         if *stored != definition(&name, stored.max as usize) {
-            let reason = format!("is not a pool's: it has the options{}", stored.options());
+            let reason = format!(
+                "is not a pool's: it has the options{}",
+                idlease_client::options_of(stored)
+            );
             return Err(Error::Conflict { name, reason });
         }
-        let read = |annex| format::from_json(&format!("the digest of \"{name}\""), annex);
-        known.annex().map_or_else(|| Ok(Contents::default()), read)
+        let read = |manifest| format::from_json(&format!("the digest of \"{name}\""), manifest);
+        known.manifest().map_or_else(|| Ok(Contents::default()), read)
     }
 
     pub fn length(&self) -> usize {
@@ -41,8 +44,8 @@ impl Contents {
         self.seals.last().map_or(0, |seal| seal.chunks)
     }
 
-    /// The annex after one more load.
-    pub fn annex_with(&self, seal: Seal) -> String {
+    /// The manifest after one more load.
+    pub fn manifest_with(&self, seal: Seal) -> String {
         let kept = &self.seals[self.seals.len().saturating_sub(LOADS_KEPT - 1)..];
         format::to_json(&Contents { seals: [kept, &[seal]].concat() })
     }

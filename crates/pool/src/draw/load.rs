@@ -109,7 +109,7 @@ impl Pool {
                 error => error,
             })?,
         }
-        plan.known = self.record().await?.filter(|known| known.annex().is_none());
+        plan.known = self.record().await?.filter(|known| known.manifest().is_none());
         Ok(plan)
     }
 
@@ -173,9 +173,9 @@ impl Pool {
         }
         if let Some(seal) = index.seal().filter(|_| added > 0) {
             self.remove_chunks_from(lock, seal.chunks).await?;
-            let annex = contents.annex_with(seal);
+            let manifest = contents.manifest_with(seal);
             let write = move |broker: BrokerHandle| async move {
-                broker.write_annex(&known, &annex, length as i64).await
+                broker.write_manifest(&known, &manifest, length as i64).await
             };
             self.link.client.with_broker(write).await?;
             // Whoever took the lock before the seal may have written over these chunks.

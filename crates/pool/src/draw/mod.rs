@@ -11,7 +11,7 @@ use std::{fmt, sync::Arc};
 
 use futures_util::FutureExt;
 use idlease_broker::{CachedRecord, MAX_NAME, check_name};
-use idlease_client::{Cause, Client, Error, Prefetch, Result, Status};
+use idlease_client::{Cause, Client, Error, POOL_PREFIX, Prefetch, Result, Status};
 pub use load::{Loaded, Origin};
 use serde::Serialize;
 pub use take::MAX_DRAW;
@@ -19,12 +19,8 @@ pub use take::MAX_DRAW;
 use self::{contents::Contents, take::Drawing};
 use crate::{Reader, link::Link, lock::Lock, reader::Kind};
 
-/// What a pool's name follows in that of its sequence.
-#[doc(hidden)]
-pub const SEQUENCE_PREFIX: &str = "pool:";
-
 /// The longest name of a pool, in bytes.
-pub const MAX_POOL_NAME: usize = MAX_NAME - SEQUENCE_PREFIX.len();
+pub const MAX_POOL_NAME: usize = MAX_NAME - POOL_PREFIX.len();
 
 /// Codes are scarce, and what a process holds when it dies is lost.
 const SMALL_STEPS: Prefetch = Prefetch::between(2, 256);
@@ -33,7 +29,6 @@ const SMALL_STEPS: Prefetch = Prefetch::between(2, 256);
 ///
 /// # Errors
 /// `Invalid` if no pool can have this name.
-#[doc(hidden)]
 pub fn sequence_name(pool: &str) -> Result<String> {
     if pool.len() > MAX_POOL_NAME {
         let reason =
@@ -42,7 +37,7 @@ pub fn sequence_name(pool: &str) -> Result<String> {
     }
     check_name(pool)
         .map_err(|error| Error::Invalid(error.to_string().replacen("sequence", "pool", 1)))?;
-    Ok(format!("{SEQUENCE_PREFIX}{pool}"))
+    Ok(format!("{POOL_PREFIX}{pool}"))
 }
 
 /// Hands out each of its codes at most once, across all processes.
@@ -102,7 +97,7 @@ impl Pool {
 
     /// The pool's name. The sequence of its positions has `pool:` before that.
     pub fn name(&self) -> &str {
-        &self.sequence[SEQUENCE_PREFIX.len()..]
+        &self.sequence[POOL_PREFIX.len()..]
     }
 
     /// A reader of all codes, drawn or not, in the order of their positions. It draws none.
@@ -157,7 +152,10 @@ impl Pool {
     /// The sequence or its tombstone, from the ledger if there is one.
     async fn record(&self) -> Result<Option<Arc<CachedRecord>>> {
         let name = self.sequence.clone();
-        self.link.client.with_broker(|broker| async move { broker.read_annex(&name).await }).await
+        self.link
+            .client
+            .with_broker(|broker| async move { broker.read_manifest(&name).await })
+            .await
     }
 
     async fn positions(&self) -> Result<Status> {

@@ -13,8 +13,8 @@ use futures_util::{
     FutureExt,
     future::{BoxFuture, Shared},
 };
-use idlease_broker::{CachedRecord, backoff, store::Token};
-use idlease_client::{Error, Result, Sequence};
+use idlease_broker::{CachedRecord, backoff, store::FloorEpoch};
+use idlease_client::{Error, Period, Result, Sequence};
 use parking_lot::Mutex;
 
 use super::{Pool, gauge};
@@ -32,6 +32,13 @@ const CHUNKS_KEPT: usize = 4;
 /// A read that all who need it share.
 type Fetch = Shared<BoxFuture<'static, Result<List>>>;
 
+/// Leased positions stay good only while the sequence's floor epoch and floor stay the same.
+type Validity = (FloorEpoch, Option<i64>);
+
+fn validity(record: &CachedRecord) -> Validity {
+    (record.floor_epoch(), record.floor(Period::NONE))
+}
+
 /// What the clones of a pool share.
 #[derive(Default)]
 pub(super) struct Drawing {
@@ -39,26 +46,26 @@ pub(super) struct Drawing {
     gauge: OnceLock<()>,
     reader: Mutex<Option<(Arc<CachedRecord>, Reader)>>,
     chunks: Mutex<VecDeque<(Digest, Fetch)>>,
-    /// Positions that failed or cancelled calls have left, and the era of their leases.
-    spare: Mutex<(Token, VecDeque<i64>)>,
+    /// Positions that failed or cancelled calls have left, and what they depend on.
+    spare: Mutex<(Validity, VecDeque<i64>)>,
 }
 
 /// The positions of one call. They are spare again unless it succeeds.
 struct Hand<'a> {
     drawing: &'a Drawing,
-    era: Token,
+    validity: Validity,
     positions: Vec<i64>,
 }
 
 impl Drawing {
-    /// Spare positions of an earlier era may have been leased again, and are dropped.
-    fn deal(&self, era: Token, count: usize) -> Hand<'_> {
+    /// Spare positions are dropped after a fault or a floor, since they may be in use.
+    fn deal(&self, validity: Validity, count: usize) -> Hand<'_> {
         let (of, spare) = &mut *self.spare.lock();
-        if std::mem::replace(of, era) != era {
+        if std::mem::replace(of, validity) != validity {
             spare.clear();
         }
         let positions = spare.drain(..count.min(spare.len())).collect();
-        Hand { drawing: self, era, positions }
+        Hand { drawing: self, validity, positions }
     }
 
     async fn chunk(&self, reader: &Reader, number: usize) -> Result<List> {
@@ -83,8 +90,8 @@ impl Drawing {
 impl Drop for Hand<'_> {
     fn drop(&mut self) {
         if !self.positions.is_empty() {
-            let (era, spare) = &mut *self.drawing.spare.lock();
-            spare.extend(self.positions.iter().filter(|_| *era == self.era));
+            let (validity, spare) = &mut *self.drawing.spare.lock();
+            spare.extend(self.positions.iter().filter(|_| *validity == self.validity));
         }
     }
 }
@@ -112,7 +119,7 @@ impl Pool {
             Some(sequence) => sequence,
             None => self.open().boxed().await?,
         };
-        let mut hand = self.drawing.deal(sequence.known().era(), count);
+        let mut hand = self.drawing.deal(validity(&sequence.known()), count);
         let wanted = (count - hand.positions.len()) as u64;
         hand.positions.extend(sequence.take(wanted).await.map_err(|error| self.reword(error))?);
 
@@ -149,7 +156,7 @@ impl Pool {
 
     async fn reader_for(&self, known: Arc<CachedRecord>) -> Result<Reader> {
         if let Some((of, reader)) = &*self.drawing.reader.lock()
-            && (Arc::ptr_eq(of, &known) || of.annex() == known.annex())
+            && (Arc::ptr_eq(of, &known) || of.manifest() == known.manifest())
         {
             return Ok(reader.clone());
         }

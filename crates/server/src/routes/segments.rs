@@ -1,11 +1,12 @@
 //! Ranges of IDs, for callers that keep a buffer of their own.
 //!
-//! They come out of this server's buffer, so a recovery hears of them as it does of any other ID.
+//! They come out of this server's buffer. Their holders cannot report, so they need a store that
+//! does not forget: SQL, or Redis with a ledger.
 
 use std::sync::Arc;
 
 use axum::{Json, extract::State};
-use idlease_client::{Error, Numbers, Result};
+use idlease_client::{Numbers, Result};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -53,7 +54,8 @@ struct Segment {
 
 /// Lease a segment
 ///
-/// Exactly `count` IDs, for the caller to hand out. A formatted or strict sequence is refused.
+/// Exactly `count` IDs, for the caller to hand out. A formatted or strict sequence is refused, and
+/// so is any on a Redis without a ledger.
 #[utoipa::path(
     post,
     path = "/v1/sequences/{name}/segments",
@@ -81,13 +83,5 @@ async fn lease(
 /// Opens a sequence whose promises still hold when someone else hands its ranges out.
 pub(super) async fn open(app: &App, name: &str, partition: Option<&str>) -> Result<Numbers> {
     let numbers = app.numbers(name, partition).await?;
-    let reason = match numbers.definition() {
-        definition if definition.format.is_some() => {
-            "has a format, so its bare serials are not IDs"
-        }
-        definition if definition.strict => "is strict, so its IDs must not wait in a buffer",
-        _ => return Ok(numbers),
-    };
-    let reason = format!("{reason}; take them one request at a time, not as a segment");
-    Err(Error::Conflict { name: name.to_owned(), reason })
+    numbers.check_raw_segments().map(|()| numbers)
 }

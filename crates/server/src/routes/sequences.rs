@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::{Json, extract::State, http::StatusCode};
+use idlease_client::Recovery;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -134,8 +135,10 @@ struct Floor {
     /// The highest ID or printed number in use, or "0" if none is.
     #[schema(example = "1000")]
     above: String,
-    /// The partition that it is for; by default the one that it prints, or else all.
+    /// The partition that it is for; by default the one that it prints.
     partition: Option<String>,
+    /// Let every partition skip to its serial.
+    all_partitions: Option<bool>,
 }
 
 /// Resume a sequence that needs a floor
@@ -154,12 +157,15 @@ async fn recover(
     caller: Caller,
     Name(name): Name,
     _: Query<Nothing>,
-    Body(Floor { above, partition }): Body<Floor>,
+    Body(Floor { above, partition, all_partitions }): Body<Floor>,
 ) -> Result<Json<Status>, Problem> {
     caller.must(Role::Admin, &name)?;
-    let (client, partition) = (&app.client, partition.as_deref());
-    client.recover(app.on(&name, client.definition(&name)).await?, partition, above).await?;
-    Ok(Json(client.show(&name, partition).await?.into()))
+    let client = &app.client;
+    let recovery = Recovery::above(app.on(&name, client.definition(&name)).await?, above);
+    let recovery = partition.into_iter().fold(recovery, Recovery::partition);
+    let recovery = if all_partitions == Some(true) { recovery.all_partitions() } else { recovery };
+    let partition = client.recover_with(recovery).await?.only_partition;
+    Ok(Json(client.show(&name, partition.as_deref()).await?.into()))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -40,21 +40,31 @@ impl Broker {
             && !here.as_ref().is_some_and(|view| view.record.moved.is_none())
             && (moved.has_arrived || moved.to != self.address_of(name))
         {
-            let reason = format!("has moved to {}, so its old store no longer knows its IDs", moved.to);
+            let reason =
+                format!("has moved to {}, so its old store no longer knows its IDs", moved.to);
             return Err(Error::conflict(name, reason));
         }
         let is_full = period == Period::NONE && above >= Some(rules.limit(period));
         let action = match here.filter(|view| view.record.state == State::Live) {
             _ if series.is_tombstone() => Action::Keep,
             None if is_full && series.record.manifest.is_none() => {
-                return Err(Error::conflict(name, "is exhausted; alter it to make room, or leave it out"));
+                return Err(Error::conflict(
+                    name,
+                    "is exhausted; alter it to make room, or leave it out",
+                ));
             }
             None => Action::Create,
             Some(view) if !view.rules.is_like(&rules) || series.differs_in_manifest(&view) => {
-                let [here, there] = [&view.record.definition, rules.definition()].map(|d| self.describe(d));
-                return Err(Error::conflict(name, format!("is `{here}` here, but `{there}` there")));
+                let [here, there] =
+                    [&view.record.definition, rules.definition()].map(|d| self.describe(d));
+                return Err(Error::conflict(
+                    name,
+                    format!("is `{here}` here, but `{there}` there"),
+                ));
             }
-            Some(view) if view.record.moved.is_some() || self.is_behind(&view, series).await? => Action::Raise,
+            Some(view) if view.record.moved.is_some() || self.is_behind(&view, series).await? => {
+                Action::Raise
+            }
             Some(_) => Action::Keep,
         };
         let has_manifest = series.record.manifest.is_some();
@@ -83,7 +93,13 @@ impl Broker {
                 _ => {}
             }
             let (floor_epoch, primary_epoch) = (FloorEpoch::fresh(), PrimaryEpoch::fresh());
-            let record = Record { floor_epoch, primary_epoch, moved: None, ledger: None, ..series.record.clone() };
+            let record = Record {
+                floor_epoch,
+                primary_epoch,
+                moved: None,
+                ledger: None,
+                ..series.record.clone()
+            };
             let mut view = self.vacant(record).await?;
             view.record.swept = series.record.swept;
             if let Some(tombstone) = &found {
@@ -103,15 +119,20 @@ impl Broker {
         let merged = |view: &View| {
             if series.is_tombstone() {
                 let record = Record { doubt: None, ..theirs.clone() };
-                let tombstone = View { rules: Rules::new(&record.definition)?, record, ..view.clone() };
+                let tombstone =
+                    View { rules: Rules::new(&record.definition)?, record, ..view.clone() };
                 return succession::successor(view, &tombstone).map(Some);
             }
             let mut record = view.record.clone();
             if record.moved.take().is_some() {
-                (record.definition, record.manifest) = (theirs.definition.clone(), theirs.manifest.clone());
+                (record.definition, record.manifest) =
+                    (theirs.definition.clone(), theirs.manifest.clone());
             }
             theirs.floor.inspect(|&floor| record.raise_floor(floor, view.current_period()));
-            theirs.past.iter().for_each(|past| succession::remember(&mut record.past, past.clone()));
+            theirs
+                .past
+                .iter()
+                .for_each(|past| succession::remember(&mut record.past, past.clone()));
             record.open_from = record.open_from.max(theirs.open_from);
             record.original = record.original.or(theirs.original.clone());
             Ok(Some(record))
@@ -124,7 +145,11 @@ impl Broker {
             // This fails if the counter needs a floor, so that the value cannot be taken for one.
             self.check(&counter).await?;
             let floor = Some((view.record.floor_epoch, Some(value)));
-            self.settle_counter(&counter, Goal { floor, must_read_ledger: true, ..Goal::default() }).await?;
+            self.settle_counter(
+                &counter,
+                Goal { floor, must_read_ledger: true, ..Goal::default() },
+            )
+            .await?;
         }
         self.make_durable(&view).await?;
         self.announce().await

@@ -15,7 +15,7 @@ use serde::Serialize;
 use super::Broker;
 use crate::{
     Definition, Period,
- decide::View,
+    decide::View,
     error::{Error, Result, invalid},
     record::{Moved, Record, State},
     store::{CounterId, redact},
@@ -123,7 +123,10 @@ impl Series {
 
     /// Each counter from `period` on, with its value.
     fn counters_from(&self, period: Period) -> impl Iterator<Item = (CounterId, i64)> {
-        self.counters.iter().filter(move |(id, _)| id.period >= period).map(|(id, value)| (id.clone(), *value))
+        self.counters
+            .iter()
+            .filter(move |(id, _)| id.period >= period)
+            .map(|(id, value)| (id.clone(), *value))
     }
 
     /// The highest value of any counter in `period`.
@@ -143,8 +146,13 @@ impl Broker {
         let mut source = Broker::new(import.existing_url()?, ledger.as_deref(), prefix)?;
         source.set_advisor(self.advisor);
         let is_itself = source.address_of("") == self.address_of("");
-        if is_itself && (import.names.is_empty() || import.asked().any(|(there, here)| there == here)) {
-            invalid!("{} is both the source and the target; name the new one as the store", self.store.url());
+        if is_itself
+            && (import.names.is_empty() || import.asked().any(|(there, here)| there == here))
+        {
+            invalid!(
+                "{} is both the source and the target; name the new one as the store",
+                self.store.url()
+            );
         }
         let imported = self.import_from(Some(&source), import).await;
         source.close().await;
@@ -171,8 +179,13 @@ impl Broker {
             for (there, series) in &found {
                 let here = self.peek(&CounterId::of(series.name())).await?;
                 let theirs = source.peek(&CounterId::of(there)).await?;
-                if here.zip(theirs).is_some_and(|(a, b)| a.record.floor_epoch == b.record.floor_epoch) {
-                    invalid!("\"{there}\" is the same sequence in the source and the target, or a copy of it");
+                if here
+                    .zip(theirs)
+                    .is_some_and(|(a, b)| a.record.floor_epoch == b.record.floor_epoch)
+                {
+                    invalid!(
+                        "\"{there}\" is the same sequence in the source and the target, or a copy of it"
+                    );
                 }
             }
             self.retire_all(source, &found, false).await?;
@@ -183,12 +196,21 @@ impl Broker {
         }
         match source {
             Some(source) => self.retire_all(source, &found, true).await?,
-            None => import.check_still(&found, &read().await?, "what was imported is behind it, so do not use that yet")?,
+            None => import.check_still(
+                &found,
+                &read().await?,
+                "what was imported is behind it, so do not use that yet",
+            )?,
         }
         Ok(report)
     }
 
-    async fn retire_all(&self, source: &Broker, found: &[(String, Series)], has_arrived: bool) -> Result<()> {
+    async fn retire_all(
+        &self,
+        source: &Broker,
+        found: &[(String, Series)],
+        has_arrived: bool,
+    ) -> Result<()> {
         for (there, series) in found {
             source.retire(there, Moved { to: self.address_of(series.name()), has_arrived }).await?;
         }
@@ -198,8 +220,13 @@ impl Broker {
 
 impl Import {
     /// Each sequence, with its name in an idlease source.
-    async fn read(&self, source: Option<&Broker>, target: &Broker) -> Result<Vec<(String, Series)>> {
-        let unnamed = |all: Vec<Series>| all.into_iter().map(|series| (String::new(), series)).collect();
+    async fn read(
+        &self,
+        source: Option<&Broker>,
+        target: &Broker,
+    ) -> Result<Vec<(String, Series)>> {
+        let unnamed =
+            |all: Vec<Series>| all.into_iter().map(|series| (String::new(), series)).collect();
         let found: Vec<_> = match (source, &self.system) {
             (Some(source), _) => native::read(source, self, target).await?,
             (None, System::Leaf | System::TinyId) => unnamed(foreign::table(self).await?),
@@ -210,7 +237,8 @@ impl Import {
         if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
             invalid!("two counters would both become \"{}\"", pair[0]);
         }
-        let mut sources: Vec<_> = found.iter().filter_map(|(_, series)| series.source.as_ref()).collect();
+        let mut sources: Vec<_> =
+            found.iter().filter_map(|(_, series)| series.source.as_ref()).collect();
         sources.sort();
         if let Some(pair) = sources.windows(2).find(|pair| pair[0] == pair[1]) {
             invalid!("{} cannot move to two names", pair[0]);
@@ -252,10 +280,19 @@ impl Import {
         Error::NotFound { name: name.to_owned(), store: redact(&self.url), nearest: None }
     }
 
-    fn check_still(&self, before: &[(String, Series)], now: &[(String, Series)], consequence: &str) -> Result<()> {
-        let state = |(_, series): &(String, Series)| (series.record.definition.clone(), series.counters.clone());
+    fn check_still(
+        &self,
+        before: &[(String, Series)],
+        now: &[(String, Series)],
+        consequence: &str,
+    ) -> Result<()> {
+        let state = |(_, series): &(String, Series)| {
+            (series.record.definition.clone(), series.counters.clone())
+        };
         let moved = before.iter().zip(now).find(|(before, now)| state(before) != state(now));
-        let Some((_, moved)) = moved.map(|pair| pair.1).or(now.get(before.len())) else { return Ok(()) };
+        let Some((_, moved)) = moved.map(|pair| pair.1).or(now.get(before.len())) else {
+            return Ok(());
+        };
         let reason = format!(
             "is still moving in {}; {consequence}. Stop all that use it, and import again",
             redact(&self.url)

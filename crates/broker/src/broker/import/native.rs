@@ -11,11 +11,17 @@ use crate::{
 };
 
 /// Each sequence that is to move, under its name at the source and as it will be at `target`.
-pub(super) async fn read(source: &Broker, import: &Import, target: &Broker) -> Result<Vec<(String, Series)>> {
+pub(super) async fn read(
+    source: &Broker,
+    import: &Import,
+    target: &Broker,
+) -> Result<Vec<(String, Series)>> {
     source.check_setup().await?;
     let names = source.each_name(async |name| {
         let record = source.peek(&CounterId::of(&name)).await?.map(|view| view.record);
-        let has_left = |record: &Record| record.moved.as_ref().is_some_and(|m| m.to != target.address_of(&name));
+        let has_left = |record: &Record| {
+            record.moved.as_ref().is_some_and(|m| m.to != target.address_of(&name))
+        };
         let is_meant = |record: &Record| match import.names.is_empty() {
             true => !has_left(record),
             false => record.state == State::Live,
@@ -44,7 +50,8 @@ impl Broker {
     /// Stops leasing from a sequence for good, and says where it continues.
     pub(super) async fn retire(&self, name: &str, moved: Moved) -> Result<()> {
         let retired = |view: &View| {
-            let is_unfinished = view.record.moved.as_ref().is_none_or(|old| old.to == moved.to && !old.has_arrived);
+            let is_unfinished =
+                view.record.moved.as_ref().is_none_or(|old| old.to == moved.to && !old.has_arrived);
             Ok(is_unfinished.then(|| Record { moved: Some(moved.clone()), ..view.record.clone() }))
         };
         self.change_record_alone(name, retired).await.map(drop)
@@ -60,7 +67,8 @@ impl Broker {
         let scan = self.scan(&view).await?;
         let doubt = record::open_doubt(&view).filter(|_| succession::is_in_doubt(&view, &scan));
         let is_live = view.record.state == State::Live;
-        if let Some(cause) = doubt.or((!scan.whole).then_some(Cause::KeysLost)).filter(|_| is_live) {
+        if let Some(cause) = doubt.or((!scan.whole).then_some(Cause::KeysLost)).filter(|_| is_live)
+        {
             return Err(self.needs_floor(&view, cause, None, None));
         }
         let mut counters = BTreeMap::new();
@@ -69,7 +77,10 @@ impl Broker {
             State::Deleted => {}
             State::Live => {
                 view.record.doubt = None;
-                let values = scan.cells.iter().map(|(id, cell)| (id, succession::last_leased(&view.record, cell)));
+                let values = scan
+                    .cells
+                    .iter()
+                    .map(|(id, cell)| (id, succession::last_leased(&view.record, cell)));
                 counters.extend(values.filter_map(|(id, value)| Some((id.clone(), value?))));
             }
         }
@@ -77,13 +88,15 @@ impl Broker {
         // Where Redis is leasing from the ledger's last grant, it knows how much of that is used.
         if let Some(front) = front.filter(|front| is_live && !view.is_redis() && front.is_redis()) {
             view.record.open_from = view.record.open_from.max(front.record.open_from);
-            let is_intact = grant::is_intact(&front) && front.record.floor_epoch == view.record.floor_epoch;
+            let is_intact =
+                grant::is_intact(&front) && front.record.floor_epoch == view.record.floor_epoch;
             for (id, cell) in self.scan(&front).await?.cells {
                 let granted = counters.get(&id).copied();
                 let running = grant::running(&front.record, &cell).filter(|(_, guard)| {
                     is_intact && grant::is_latest(guard, None) && Some(guard.ceiling) >= granted
                 });
-                let value = running.map(|(value, _)| value).or(granted.max(counter::highest_known(&cell)));
+                let value =
+                    running.map(|(value, _)| value).or(granted.max(counter::highest_known(&cell)));
                 counters.extend(value.map(|value| (id, value)));
             }
         }

@@ -25,7 +25,12 @@ pub(super) struct Disk {
 
 impl Disk {
     /// The file of this process, which has one.
-    pub async fn file(&self, router: &Router, keys: &Keys, process: &str) -> Result<AppendOnlyFile> {
+    pub async fn file(
+        &self,
+        router: &Router,
+        keys: &Keys,
+        process: &str,
+    ) -> Result<AppendOnlyFile> {
         if let Some((_, file)) = self.known.lock().as_ref().filter(|(asked, _)| asked == process) {
             return Ok(file.clone());
         }
@@ -33,7 +38,10 @@ impl Disk {
         let evidence = note(router, keys, "").await?.filter(|(asked, ..)| asked == process);
         let changed = || Error::unavailable(router.url(), "it restarted, or changed its settings");
         let (_, writers, distrust) = evidence.ok_or_else(changed)?;
-        let file = match (distrust_of(&distrust), fsync::policy(router, &keys.names()).await?.map(|p| p.fsync)) {
+        let file = match (
+            distrust_of(&distrust),
+            fsync::policy(router, &keys.names()).await?.map(|p| p.fsync),
+        ) {
             (_, Some(Fsync::Never)) => AppendOnlyFile::Untrusted(Distrust::NeverSynced),
             (Some(distrust), _) => AppendOnlyFile::Untrusted(distrust),
             (None, None) => AppendOnlyFile::Untrusted(Distrust::UnknownPolicy),
@@ -51,7 +59,9 @@ impl Disk {
         if has_file && let Ok(evidence) = note(router, keys, "").await {
             let is_same = |(process, file): &mut (String, AppendOnlyFile)| {
                 let is_trusted = matches!(file, AppendOnlyFile::Trusted { .. });
-                evidence.as_ref().is_some_and(|(now, _, distrust)| now != process || !is_trusted || distrust.is_empty())
+                evidence.as_ref().is_some_and(|(now, _, distrust)| {
+                    now != process || !is_trusted || distrust.is_empty()
+                })
             };
             self.known.lock().take_if(|known| !is_same(known));
         }
@@ -63,7 +73,10 @@ impl Disk {
         let policy = fsync::policy(router, &key).await?;
         if policy.is_some_and(|policy| policy.fsync == Fsync::Never) {
             *self.known.lock() = None;
-            return Err(Error::unavailable(router.url(), "it has stopped syncing its append-only file"));
+            return Err(Error::unavailable(
+                router.url(),
+                "it has stopped syncing its append-only file",
+            ));
         }
         if router.is_single() {
             // A wait that only guesses at the policy must not count after a restart.
@@ -74,7 +87,11 @@ impl Disk {
 }
 
 /// The process, the earlier writers of its file, and why that is distrusted; `None` if it has none.
-async fn note(router: &Router, keys: &Keys, news: &str) -> Result<Option<(String, String, String)>> {
+async fn note(
+    router: &Router,
+    keys: &Keys,
+    news: &str,
+) -> Result<Option<(String, String, String)>> {
     router.run(&DISK, &keys.disk(), &[news.to_owned()]).await
 }
 

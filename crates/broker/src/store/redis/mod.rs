@@ -23,8 +23,8 @@ pub use topology::Topology;
 
 use self::{disk::Disk, keys::Keys, reads::Reads, router::Script};
 use super::{
-    Cell, Change, CounterId, Guard, LeaseRequest, Leased, Pulse, Record, Registry, Scan, Server,
-    AppendOnlyFile, Distrust, Revision, Snapshot, Store, Value, Write, batcher::Batcher,
+    AppendOnlyFile, Cell, Change, CounterId, Distrust, Guard, LeaseRequest, Leased, Pulse, Record,
+    Registry, Revision, Scan, Snapshot, Store, Value, Write, batcher::Batcher,
 };
 use crate::{Millis, Result, token};
 
@@ -148,7 +148,8 @@ impl Store for RedisStore {
     }
 
     async fn claim(&self, sequence: &str) -> Result<Option<Revision>> {
-        let claim: Option<i64> = self.router.run(&CLAIM, &[self.keys.record(sequence)], &[]).await?;
+        let claim: Option<i64> =
+            self.router.run(&CLAIM, &[self.keys.record(sequence)], &[]).await?;
         Ok(claim.map(Revision))
     }
 

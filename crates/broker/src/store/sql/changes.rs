@@ -132,7 +132,9 @@ impl Changes {
         }
         for row in within.rows(&select, &arguments).await? {
             match (row[0].text(), row[1].integer()) {
-                (Some(name), Some(revision)) => _ = image.revisions.insert(name.into(), revision),
+                (Some(name), Some(revision)) => {
+                    _ = image.revisions.insert(name.into(), crate::store::Revision(revision))
+                }
                 (text, _) => image.lineage = Some(timeline::parse(text)?.condition()),
             }
         }
@@ -170,7 +172,7 @@ impl Changes {
         are_new: bool,
     ) -> Result<(), Failure> {
         let row = |(&name, record): (&&str, &&Record)| {
-            [record.revision.into(), ascii_json(&record.encode()), self.0.prefix(), name.into()]
+            [record.revision.0.into(), ascii_json(&record.encode()), self.0.prefix(), name.into()]
         };
         let rows: Vec<_> = image.records.iter().map(row).collect();
         if are_new && !rows.is_empty() {

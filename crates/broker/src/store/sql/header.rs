@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    record::fresh_token,
+    token,
 };
 
 const RESERVED_PREFIX: &str = "idlease header";
@@ -42,7 +42,7 @@ async fn try_replace(tables: &Tables, old: Option<&str>, new: &str) -> Result<bo
         decode(tables, &transaction.rows(&select, &key(tables)).await?)?.as_deref() == old;
     if is_expected {
         let text = Datum::Text(utf8_percent_encode(new, ESCAPED).to_string());
-        let row = [[fresh_token().into(), text], key(tables)];
+        let row = [[token::random().into(), text], key(tables)];
         transaction.rows(if old.is_some() { UPDATE } else { INSERT }, row.as_flattened()).await?;
     }
     transaction.commit().await?;

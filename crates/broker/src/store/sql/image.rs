@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::store::{Cell, CounterId, LeaseRequest, Leased, Record, Token, Write};
+use crate::store::{Cell, CounterId, LeaseRequest, Leased, Record, Revision, Write};
 
 /// The revision of a record that does not exist.
-pub(super) const ABSENT: Token = 0;
+pub(super) const ABSENT: Revision = Revision(0);
 
 pub(super) enum Request {
     Lease(LeaseRequest),
@@ -21,7 +21,7 @@ pub(super) enum Reply {
 
 impl Request {
     /// The sequence, and the revision that its record must have.
-    pub fn condition(&self) -> (&str, Token) {
+    pub fn condition(&self) -> (&str, Revision) {
         match self {
             Request::Lease(lease) => (&lease.counter.sequence, lease.revision),
             Request::Write(write) => (&write.sequence, write.revision),
@@ -54,7 +54,7 @@ pub(super) struct Image<'a> {
     /// The condition of the database's timeline, if it has one and a request depends on it.
     pub lineage: Option<String>,
     /// The revision of each sequence that exists.
-    pub revisions: HashMap<String, Token>,
+    pub revisions: HashMap<String, Revision>,
     /// The counters that have a row, as they were read.
     pub stored: HashMap<CounterId, Cell>,
     /// The records to write.

@@ -32,9 +32,10 @@ use self::{
     transaction::Access,
 };
 use super::{
-    CounterId, LeaseRequest, Leased, Pulse, Scan, Snapshot, Store, Token, Write, batcher::Batcher,
+    CounterId, LeaseRequest, Leased, LedgerId, Pulse, Revision, Scan, Snapshot, Store, Write,
+    batcher::Batcher,
 };
-use crate::{Result, record::fresh_token};
+use crate::{Result, token};
 
 pub(crate) struct SqlStore {
     tables: Arc<Tables>,
@@ -73,7 +74,7 @@ impl Store for SqlStore {
         Ok(self.changes.call(Request::Write(write.clone().into())).await? == Reply::Written)
     }
 
-    async fn claim(&self, sequence: &str) -> Result<Option<Token>> {
+    async fn claim(&self, sequence: &str) -> Result<Option<Revision>> {
         Ok(self.read(&CounterId::of(sequence)).await?.record.is_none().then_some(ABSENT))
     }
 
@@ -110,7 +111,7 @@ impl Store for SqlStore {
 
     async fn announce(&self) -> Result<()> {
         let update = "UPDATE idlease_store SET changes = ?";
-        self.tables.alone(Access::Write, update, &[fresh_token().into()]).await.map(drop)
+        self.tables.alone(Access::Write, update, &[token::random().into()]).await.map(drop)
     }
 
     async fn exists(&self) -> Result<bool> {
@@ -139,7 +140,7 @@ impl Store for SqlStore {
         Ok(vec![name.ok_or_else(|| self.tables.no_store())?.to_owned()])
     }
 
-    async fn identity(&self) -> Result<Token> {
+    async fn identity(&self) -> Result<LedgerId> {
         Ok(self.tables.found().await?.identity)
     }
 

@@ -1,17 +1,13 @@
 //! Finding the three tables, and making them.
 
 use super::{Database, database::retry_conflicts, failure::Failure, transaction::Access};
-use crate::{
-    error::Error,
-    record::{FORMAT_VERSION, fresh_token},
-    store::Token,
-};
+use crate::{error::Error, record::FORMAT_VERSION, store::LedgerId, token};
 
 /// The format of the tables that are made. A record carries a version of its own.
 const TABLES_VERSION: i64 = 1;
 
 /// The token in `idlease_store`, or `None` if the file, that table or its row is missing.
-pub(super) async fn identity(database: &Database) -> Result<Option<Token>, Failure> {
+pub(super) async fn identity(database: &Database) -> Result<Option<LedgerId>, Failure> {
     let select = "SELECT version, token FROM idlease_store";
     let rows = match database.alone(Access::Read, select, &[]).await {
         Err(Failure::Missing(_)) => return Ok(None),
@@ -22,7 +18,7 @@ pub(super) async fn identity(database: &Database) -> Result<Option<Token>, Failu
         let newer = format!("the tables in {} have a newer format; upgrade idlease", database.url);
         return Err(Error::Unreadable(newer).into());
     }
-    Ok(row[1].integer())
+    Ok(row[1].integer().map(LedgerId))
 }
 
 pub(super) async fn exists(database: &Database) -> Result<bool, Failure> {
@@ -70,7 +66,7 @@ async fn insert_identity(database: &Database) -> Result<(), Failure> {
     let mut transaction = database.begin(Access::Write).await?;
     if transaction.rows("SELECT id FROM idlease_store", &[]).await?.is_empty() {
         let insert = "INSERT INTO idlease_store (id, version, token, changes) VALUES (1, ?, ?, 0)";
-        transaction.rows(insert, &[TABLES_VERSION.into(), fresh_token().into()]).await?;
+        transaction.rows(insert, &[TABLES_VERSION.into(), token::random().into()]).await?;
     }
     transaction.commit().await
 }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
-    store::{Cell, CounterId, Guard, Token},
+    store::{Cell, CounterId, Guard, LedgerId},
 };
 
 pub(super) struct Tables {
@@ -21,7 +21,7 @@ pub(super) struct Tables {
 /// What is learnt once, when the tables are first found.
 pub(super) struct Found {
     /// What tells this store from any other.
-    pub identity: Token,
+    pub identity: LedgerId,
     /// The SQL expression for the database's timeline, if it shows one.
     pub timeline: Option<String>,
 }

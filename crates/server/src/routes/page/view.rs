@@ -95,7 +95,7 @@ fn sequence(name: &str, row: &Row) -> Markup {
         tr {
             th scope="row" {
                 (name)
-                @if let Some(status) = row.status { small { (status.definition.options()) } }
+                @if let Some(status) = row.status { small { (idlease_client::options_of(&status.definition)) } }
             }
             @if let Some(Stats { now, totals, .. }) = row.stats {
                 td.figure { (short(now.rate)) }
