@@ -25,7 +25,8 @@ pub async fn live(world: Arc<World>) {
     loop {
         let crash = async {
             pause(8000).await;
-            if world.is_healed() || world.setup == Setup::RestoredSql {
+            // These setups test what a process remembers, so it has to live long enough.
+            if world.is_healed() || matches!(world.setup, Setup::RestoredSql | Setup::Floors) {
                 pending::<()>().await;
             }
         };
