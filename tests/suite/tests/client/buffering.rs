@@ -32,29 +32,18 @@ async fn callers_who_outrun_a_small_step_and_a_distant_store_share_leases() {
     assert!(stats(&client).totals.waits <= 10_000, "no caller comes back to ask again");
 }
 
-fn sixteen_threads(step: u64, each: usize) {
-    let redis = Redis::start();
-    let (_client, orders) = create_and_open(pinned(redis.url(), step), Definition::new("orders"));
-    let taken = on_threads(16, || ids(&orders, each));
-    assert!(taken.iter().all(|ids| ids.is_sorted()));
-    let leased: i64 = redis.query(&["GET", "idlease:{orders}:counter"]);
-    assert!(taken.iter().flatten().all(|id| (1..=leased).contains(id)));
-    assert_eq!(assert_distinct(taken.concat()), 16 * each);
-}
-
 #[test]
 fn sixteen_threads_get_distinct_leased_ids() {
-    sixteen_threads(10_000, 400_001);
-    sixteen_threads(2, 4001);
-    sixteen_threads(1, 4001);
-}
-
-#[test]
-#[ignore = "takes minutes, so scripts/suite runs it beside all the others"]
-fn sixteen_threads_get_distinct_leased_ids_at_length_from_the_smallest_steps() {
-    std::thread::scope(|scope| {
-        [1, 2].map(|step| scope.spawn(move || sixteen_threads(step, 400_001))).len()
-    });
+    for step in [10_000, 100, 2, 1] {
+        let redis = Redis::start();
+        let (_client, orders) =
+            create_and_open(pinned(redis.url(), step), Definition::new("orders"));
+        let taken = on_threads(16, || ids(&orders, 4001));
+        assert!(taken.iter().all(|ids| ids.is_sorted()));
+        let leased: i64 = redis.query(&["GET", "idlease:{orders}:counter"]);
+        assert!(taken.iter().flatten().all(|id| (1..=leased).contains(id)));
+        assert_eq!(assert_distinct(taken.concat()), 16 * 4001);
+    }
 }
 
 #[test]

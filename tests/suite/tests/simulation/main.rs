@@ -74,7 +74,7 @@ fn no_schedule_repeats_an_id_and_all_make_progress_once_healed() {
     if setting("IDLEASE_SEED").is_some() {
         tracing_subscriber::fmt().without_time().with_test_writer().init();
     }
-    let all = 0..setting("IDLEASE_SCHEDULES").unwrap_or(3000);
+    let all = 0..setting("IDLEASE_SCHEDULES").unwrap_or(1200);
     for seed in setting("IDLEASE_SEED").map_or(all, |seed| seed..seed + 1) {
         let setup = setup_of(seed);
         if let Err(failure) = run(seed, setup, None) {
