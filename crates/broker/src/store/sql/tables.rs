@@ -42,9 +42,6 @@ impl Tables {
     }
 
     async fn find(&self) -> Result<Found, Failure> {
-        if schema::identity(&self.database).await?.is_none() {
-            schema::make(&self.database).await?;
-        }
         let identity = schema::identity(&self.database).await?.ok_or_else(|| self.no_store())?;
         let timeline = match self.database.dialect.kind {
             Kind::Postgres => Some(timeline::expression(&self.database).await?),

@@ -7,8 +7,30 @@ use idlease_suite::SqliteFile;
 use super::*;
 use crate::support::assert_fails;
 
+async fn refuses_every_call(missing: &Arc<dyn Store>) {
+    let elsewhere = SqliteFile::new();
+    let (_, lease) = with_orders(&elsewhere.url()).await;
+    for outcome in [
+        read(missing).await.map(drop),
+        missing.lease(&lease).await.map(drop),
+        missing.write(&empty_write(&lease)).await.map(drop),
+        missing.claim("orders").await.map(drop),
+        missing.scan("orders", false).await.map(drop),
+        missing.names().await.map(drop),
+        missing.pulse().await.map(drop),
+        missing.announce().await,
+        missing.header().await.map(drop),
+        missing.put_header(None, "").await.map(drop),
+        missing.place().await.map(drop),
+        missing.identity().await.map(drop),
+    ] {
+        assert_fails(outcome, "setup", &["holds no idlease store"]);
+    }
+}
+
 async fn is_made_once_by_racing_clients(url: &str) {
     let early = open(url);
+    refuses_every_call(&early).await;
     assert_eq!(early.exists().await, Ok(false));
     let identities = join_all((0..6).map(async |_| make(url).await.identity().await)).await;
     assert_eq!(early.exists().await, Ok(true));
@@ -71,6 +93,7 @@ async fn mariadb() {
 async fn sqlite() {
     let (file, other) = (SqliteFile::new(), SqliteFile::new());
     assert_eq!(open(&file.url()).exists().await, Ok(false));
+    refuses_every_call(&open(&file.url())).await;
     assert!(!file.path().exists());
     is_made_once_by_racing_clients(&file.url()).await;
     keeps_a_header_for_each_prefix(&file.url()).await;
