@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use idlease_broker::{
     Broker, Error, Floor, Result,
     store::{
-        Change, CounterId, LeaseRequest, Leased, MemoryStore, Pulse, Scan, Snapshot, Store, Token,
+        Change, CounterId, LeaseRequest, Leased, MemoryStore, Pulse, Scan, Snapshot, Store, LedgerId, Revision,
         Write,
     },
 };
@@ -139,7 +139,7 @@ fn ready<T>(call: impl Future<Output = T>) -> T {
     call.now_or_never().expect("the model never waits")
 }
 
-fn stored_revision(store: &MemoryStore) -> Option<Token> {
+fn stored_revision(store: &MemoryStore) -> Option<Revision> {
     store.contents().records.get(NAME).map(|record| record.revision)
 }
 
@@ -147,6 +147,10 @@ fn stored_revision(store: &MemoryStore) -> Option<Token> {
 impl Store for Link {
     fn url(&self) -> &str {
         "model"
+    }
+
+    fn is_redis(&self) -> bool {
+        self.node.lock().store.is_redis()
     }
 
     async fn read(&self, counter: &CounterId) -> Result<Snapshot> {
@@ -194,7 +198,7 @@ impl Store for Link {
                     for each in &mut write.counters {
                         let stored = ready(node.store.read(&each.counter))?.cell.guard;
                         if let Change::Put { revision, .. } = &mut each.change {
-                            *revision = stored.map_or(0, |guard| guard.revision);
+                            *revision = stored.map(|guard| guard.revision).unwrap_or_default();
                         }
                     }
                 }
@@ -208,7 +212,7 @@ impl Store for Link {
         .await
     }
 
-    async fn claim(&self, _: &str) -> Result<Option<Token>> {
+    async fn claim(&self, _: &str) -> Result<Option<Revision>> {
         self.call(|node| ready(node.store.claim(NAME))).await
     }
 
@@ -269,7 +273,7 @@ impl Store for Link {
         self.call(|node| ready(node.store.place())).await
     }
 
-    async fn identity(&self) -> Result<Token> {
+    async fn identity(&self) -> Result<LedgerId> {
         self.call(|node| ready(node.store.identity())).await
     }
 }

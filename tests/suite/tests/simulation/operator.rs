@@ -21,7 +21,7 @@ pub async fn make_room_for_other_ids(world: &Arc<World>) {
     let floor =
         PARTITIONS.into_iter().filter_map(highest).max().unwrap_or(0) + fastrand::i64(1..300);
     let broker = link::broker(world, true);
-    while broker.recover(&world.definition, None, &Floor::serial(floor)).await.is_err() {}
+    while broker.recover(idlease_client::Recovery::above(world.definition.clone(), Floor::serial(floor)).all_partitions()).await.is_err() {}
     sleep(HEARD).await;
     for partition in PARTITIONS {
         for id in highest(partition).unwrap_or(0) + 1..=floor {

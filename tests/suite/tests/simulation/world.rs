@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use idlease_broker::{
     Definition, Millis,
-    store::{Contents, Lineage, MemoryStore, Server},
+    store::{AppendOnlyFile, LedgerId, Contents, Lineage, MemoryStore, Server},
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -82,18 +82,17 @@ impl World {
         }
         let server =
             (!matches!(setup, Setup::Sql | Setup::RestoredSql | Setup::Floors)).then(|| Server {
-                lineage: Lineage { replication: name(), run: name(), followed: 0 },
+                lineage: Lineage { replication: name(), process: name(), followed: 0, reloads: Some(0) },
                 inherited: false,
-                append_only: setup == Setup::AppendOnly,
+                file: if setup == Setup::AppendOnly { AppendOnlyFile::Trusted { writers: "*".into(), is_slow: true } } else { AppendOnlyFile::Off },
                 replaceable: setup != Setup::AppendOnly,
-                backlog: false,
             });
         let primaries = vec![node(Contents { server, ..Contents::default() }, 0)];
         let world = Arc::new(World {
             setup,
             removed,
             definition,
-            ledger: node(Contents { identity: 1, ..Contents::default() }, 0),
+            ledger: node(Contents { identity: LedgerId(1), ..Contents::default() }, 0),
             printed: Mutex::default(),
             began: Instant::now(),
             state: Mutex::new(State { primaries, ..State::default() }),
@@ -150,12 +149,12 @@ impl World {
             return;
         };
         let lineage =
-            |run: &str, followed| Lineage { replication: name(), run: run.to_owned(), followed };
+            |run: &str, followed| Lineage { replication: name(), process: run.to_owned(), followed, reloads: Some(0) };
         let with = |lineage, inherited, contents| Contents {
             server: Some(Server { lineage, inherited, ..server.clone() }),
             ..contents
         };
-        let Lineage { run, followed, .. } = &server.lineage;
+        let Lineage { process: run, followed, .. } = &server.lineage;
         let fault = fastrand::u8(..10);
         tracing::info!(now = self.now(), fault);
         match fault {
