@@ -1,12 +1,27 @@
 //! Clients that write at once: on two nodes of a Galera cluster, or beside each other in InnoDB.
 
-use futures_util::future::join_all;
+use std::time::Duration;
+
+use futures_util::{FutureExt, future::join_all};
 use idlease_broker::store::{Change, CounterWrite, Value};
 use idlease_rig::{Galera, MariaDb};
 use idlease_suite::assert_distinct;
-use tokio::join;
+use sqlx::{Connection, MySqlConnection};
+use tokio::{
+    join,
+    time::{sleep, timeout},
+};
 
 use super::*;
+use crate::support::PATIENCE;
+
+async fn connect(node: &MariaDb) -> MySqlConnection {
+    MySqlConnection::connect(&node.url()).await.unwrap()
+}
+
+async fn run(connection: &mut MySqlConnection, statements: &'static str) {
+    sqlx::raw_sql(statements).execute(connection).await.unwrap();
+}
 
 async fn on_both_nodes(galera: &Galera) -> ([Arc<dyn Store>; 2], LeaseRequest) {
     let (first, lease) = with_orders(&galera.nodes[0].url()).await;
@@ -59,19 +74,29 @@ async fn one_of_two_galera_nodes_makes_a_row() {
 #[tokio::test]
 async fn no_galera_node_leases_after_the_record_has_changed() {
     let galera = Galera::start();
-    let ([first, second], mut lease) = on_both_nodes(&galera).await;
-    for round in 0..300 {
-        let mut record = read(&second).await.unwrap().record.unwrap();
-        record.revision = lease.revision + 1;
-        let write = Write { record: Some(record), ..empty_write(&lease) };
-        let change_and_read = async {
-            assert_eq!(second.write(&write).await, Ok(true));
-            read(&second).await.unwrap().cell.value
-        };
-        let (leased, seen) = join!(take(&first, &lease), change_and_read);
-        assert!(leased.clone().unwrap() <= seen, "round {round}: {leased:?} came after {seen:?}");
-        lease.revision += 1;
-    }
+    let ([first, second], lease) = on_both_nodes(&galera).await;
+    let mut record = read(&second).await.unwrap().record.unwrap();
+    record.revision += 1;
+    let write = Write { record: Some(record), ..empty_write(&lease) };
+
+    // The lease checks the record, and is then held up at its counter. Meanwhile the record
+    // changes on the second node, behind so many rows that the first is slow to learn of it.
+    let (mut holder, mut bulk) = (connect(&galera.nodes[0]).await, connect(&galera.nodes[1]).await);
+    run(&mut bulk, "CREATE TABLE bulk (a INT PRIMARY KEY)").await;
+    run(&mut bulk, "BEGIN; INSERT INTO bulk SELECT seq FROM seq_1_to_100000").await;
+    run(&mut holder, "BEGIN; SELECT * FROM idlease_counters FOR UPDATE").await;
+    let change = async {
+        let waiting = "SHOW STATUS WHERE Variable_name = 'Innodb_row_lock_waits' AND Value > 0";
+        while sqlx::raw_sql(waiting).fetch_all(&mut holder).await.unwrap().is_empty() {
+            sleep(Duration::from_millis(10)).await;
+        }
+        run(&mut bulk, "COMMIT").await;
+        assert_eq!(second.write(&write).await, Ok(true));
+        run(&mut holder, "ROLLBACK").await;
+    };
+    let (leased, ()) = join!(take(&first, &lease), timeout(PATIENCE, change).map(Result::unwrap));
+    assert!(!matches!(leased, Ok(Some(_))), "{leased:?}");
+    assert_eq!(read(&second).await.unwrap().cell.value, Some(1));
 }
 
 #[tokio::test]
@@ -80,13 +105,12 @@ async fn a_galera_node_that_lags_is_not_read_until_it_has_caught_up() {
     let ([first, second], lease) = on_both_nodes(&galera).await;
     read(&second).await.unwrap();
     // While the lock is held, the node applies nothing that the other has committed.
-    let url = galera.nodes[1].url();
-    let mut backup = <sqlx::MySqlConnection as sqlx::Connection>::connect(&url).await.unwrap();
-    sqlx::raw_sql("FLUSH TABLES WITH READ LOCK").execute(&mut backup).await.unwrap();
+    let mut backup = connect(&galera.nodes[1]).await;
+    run(&mut backup, "FLUSH TABLES WITH READ LOCK").await;
     let id = take(&first, &lease).await.unwrap();
     let unlock = async {
-        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
-        sqlx::raw_sql("UNLOCK TABLES").execute(&mut backup).await.unwrap();
+        sleep(Duration::from_millis(300)).await;
+        run(&mut backup, "UNLOCK TABLES").await;
     };
     assert_eq!(join!(read(&second), unlock).0.unwrap().cell.value, id);
 }
