@@ -209,8 +209,7 @@ impl Broker {
             self.name_ledger_in_redis().await?;
             let claim = self.store.claim(&view.id.sequence).await?;
             let front = self.store.read(&view.id).await?;
-            let buried =
-                front.record.as_ref().filter(|r| r.state != State::Live).map(|r| r.revision);
+            let buried = front.record.as_ref().filter(|r| !r.is_in_service()).map(|r| r.revision);
             mirror = claim.or(buried).zip(Some(front));
         }
         let counters =
@@ -272,7 +271,8 @@ impl Broker {
         }
     }
 
-    /// One step of a deletion. Returns `true` once only the tombstone is left.
+    /// One step in clearing a sequence that is out of service away. Returns `true` once only its
+    /// record is left.
     pub(super) async fn bury(&self, view: &View) -> Result<bool> {
         if view.record.state == State::Deleting {
             let scan = self.scan(view).await?;
@@ -285,7 +285,7 @@ impl Broker {
         }
         if self.ledger.is_some()
             && let Some(mirror) = self.settle_record(&view.id.sequence, Depth::Record).await?
-            && mirror.record.state == State::Deleted
+            && !mirror.record.is_in_service()
         {
             self.remove(Place::Store, &mirror, |_| true).await?;
         }

@@ -20,7 +20,7 @@ use crate::{
         succession,
     },
     error::{Error, Result, invalid},
-    in_use::InUse,
+    in_use::{Highest, InUse},
     name,
     record::{Record, State},
     store::CounterId,
@@ -47,7 +47,8 @@ pub struct Recovery {
 
 enum Evidence {
     Highest(Floor),
-    All(Box<dyn BufRead + Send>),
+    /// The lines, and whether they can be read in a moment.
+    All(Box<dyn BufRead + Send>, bool),
 }
 
 impl Recovery {
@@ -60,7 +61,18 @@ impl Recovery {
     /// From every ID or number in use, one a line and in any order. Where the format does not
     /// print the partition, that and a tab come first.
     pub fn in_use(definition: Definition, lines: impl BufRead + Send + 'static) -> Recovery {
-        Recovery { evidence: Evidence::All(Box::new(lines)), ..Recovery::above(definition, 0) }
+        Recovery {
+            evidence: Evidence::All(Box::new(lines), false),
+            ..Recovery::above(definition, 0)
+        }
+    }
+
+    /// [`Recovery::in_use`] for lines that are in memory.
+    pub fn listed(definition: Definition, lines: impl Into<String>) -> Recovery {
+        let lines = lines.into();
+        let is_short = lines.len() < 1 << 16;
+        let evidence = Evidence::All(Box::new(std::io::Cursor::new(lines)), is_short);
+        Recovery { evidence, ..Recovery::above(definition, 0) }
     }
 
     /// Says that the highest ID or number is that of one partition.
@@ -131,7 +143,7 @@ impl Broker {
     pub async fn recover(&self, recovery: Recovery) -> Result<Recovered> {
         let Recovery { definition, evidence, partition, is_for_all, is_dry_run } = recovery;
         let (name, partition) = (&definition.name, partition.as_deref());
-        let is_list = matches!(evidence, Evidence::All(_));
+        let is_list = matches!(evidence, Evidence::All(..));
         if (is_list && (is_for_all || partition.is_some())) || (is_for_all && partition.is_some()) {
             invalid!("a floor is for one partition, or for all, or comes from a list; choose one");
         }
@@ -150,7 +162,9 @@ impl Broker {
 
         let floors = match evidence {
             Evidence::Highest(floor) => Floors::above(&view, &floor, partition, is_for_all)?,
-            Evidence::All(lines) => Floors::in_use(&view, read_in_use(&view, lines).await?),
+            Evidence::All(lines, is_short) => {
+                Floors::in_use(&view, read_in_use(&view, lines, is_short).await?)
+            }
         };
         let is_sound = !is_remade && record::open_doubt(&view).is_none();
         let is_partitioned = view.record.definition.partitioned;
@@ -355,13 +369,18 @@ impl Broker {
 async fn read_in_use(
     view: &View,
     lines: Box<dyn BufRead + Send>,
-) -> Result<crate::in_use::Highest> {
+    is_short: bool,
+) -> Result<Highest> {
     let earlier = view.record.past.iter().map(|past| Rules::new(&past.definition));
     let reader = InUse {
         rules: view.rules.clone(),
         earlier: earlier.collect::<Result<_>>()?,
         from: view.current_period(),
     };
+    if is_short {
+        return reader.read(lines);
+    }
+    // This thread also refills every buffer.
     let read = tokio::task::spawn_blocking(move || reader.read(lines)).await;
     read.map_err(|failure| Error::Invalid(format!("cannot read the list: {failure}")))?
 }

@@ -7,17 +7,31 @@ use futures_util::FutureExt;
 use idlease_broker::{
     Broker, Error, Floor, Result,
     store::{
-        Change, CounterId, LeaseRequest, Leased, MemoryStore, Pulse, Scan, Snapshot, Store, LedgerId, Revision,
-        Write,
+        Change, CounterId, LeaseRequest, Leased, LedgerId, MemoryStore, Pulse, Revision, Scan,
+        Snapshot, Store, Write,
     },
 };
 use idlease_client::Safeguard;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use crate::world::{NAME, Node, Setup, World};
+use crate::world::{NAME, Node, Operator, Setup, World};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
+
+/// How late a request can arrive.
+pub const LATEST: Duration = Duration::from_secs(6);
+
+/// Which stores a broker is given.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Route {
+    Production,
+    /// Production's store, without its ledger.
+    NoLedger,
+    /// Production's Redis, with a copy of its ledger.
+    Staging,
+    OtherStore,
+}
 
 /// A guard that is taken away. The store only pretends to keep it, unless it is the feeder's.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,7 +60,7 @@ struct Link {
 }
 
 /// A broker with the floor hook that its setup needs.
-pub fn broker(world: &Arc<World>, with_ledger: bool) -> Broker {
+pub fn broker(world: &Arc<World>, route: Route) -> Broker {
     let link = |node, is_ledger| {
         Arc::new(Link {
             world: world.clone(),
@@ -55,10 +69,17 @@ pub fn broker(world: &Arc<World>, with_ledger: bool) -> Broker {
             calm_until: Mutex::new(Instant::now()),
         })
     };
-    let store = link(world.primary(), false);
-    let ledger = (world.setup == Setup::Ledger && with_ledger)
-        .then(|| link(world.ledger.clone(), true) as _);
-    let mut broker = Broker::with_stores(store, ledger);
+    let store =
+        link(if route == Route::OtherStore { world.other.clone() } else { world.primary() }, false);
+    let ledger = match route {
+        Route::Production if world.setup == Setup::Ledger => Some(world.ledger.clone()),
+        Route::Staging => Some(world.other.clone()),
+        _ => None,
+    };
+    let mut broker = Broker::with_stores(store, ledger.map(|node| link(node, true) as _));
+    if world.operator == Operator::GivesFloors {
+        return broker;
+    }
     let world = world.clone();
     broker.set_floor_hook(
         NAME.to_owned(),
@@ -106,13 +127,20 @@ impl Link {
         };
         let later = |deliver: Box<dyn Fn() + Send>| {
             tokio::spawn(
-                sleep(Duration::from_millis(fastrand::u64(..6000))).map(move |()| deliver()),
+                sleep(Duration::from_millis(fastrand::u64(..LATEST.as_millis() as u64)))
+                    .map(move |()| deliver()),
             );
         };
         let is_calm = self.world.is_healed() || Instant::now() < *self.calm_until.lock();
         let (delay, luck) = (Duration::from_millis(fastrand::u64(1..30)), fastrand::u8(..48));
         if luck < 3 && !is_calm {
-            if self.world.setup != Setup::Sql && !self.is_ledger {
+            let relies_on_reports = self.world.setup != Setup::Sql && !self.is_ledger;
+            if relies_on_reports
+                || matches!(
+                    self.world.operator,
+                    Operator::SkipsAhead | Operator::RestoresLedger | Operator::CopiesLedger
+                )
+            {
                 *self.calm_until.lock() = Instant::now() + 5 * TIMEOUT;
             }
             match luck {
@@ -146,7 +174,7 @@ fn stored_revision(store: &MemoryStore) -> Option<Revision> {
 #[async_trait]
 impl Store for Link {
     fn url(&self) -> &str {
-        "model"
+        self.node.lock().url
     }
 
     fn is_redis(&self) -> bool {
@@ -225,7 +253,7 @@ impl Store for Link {
     }
 
     async fn pulse(&self) -> Result<Pulse> {
-        if !self.is_ledger {
+        if self.is_redis() {
             self.find_primary();
         }
         let pulse = self.call(|node| ready(node.store.pulse())).await?;

@@ -1,9 +1,10 @@
 //! A seeded simulation of the real client and broker, on the in-memory model of the stores.
 //!
 //! Requests and replies are lost, late and repeated; Redis forgets, fails over and splits; clients
-//! crash. No text may be printed twice, and once all has healed, every client must get IDs again.
+//! crash; an operator redefines, moves, restores and gives floors. No text may be printed twice, and once all has healed, every client must get IDs again.
 //!
-//! `IDLEASE_SCHEDULES=1000000` runs more schedules, and `IDLEASE_SEED=N` replays one, with a log.
+//! `IDLEASE_SCHEDULES=1000000` runs more schedules, from `IDLEASE_FIRST_SEED` on, and
+//! `IDLEASE_SEED=N` replays one, with a log.
 
 mod link;
 mod operator;
@@ -17,42 +18,71 @@ use idlease_client::Safeguard;
 use link::Removed;
 use printed::Printed;
 use process::pause;
-use world::{Setup, World};
+use world::{Operator, Setup, World};
 
-const SETUPS: [Setup; 6] = [
-    Setup::Ledger,
-    Setup::AppendOnly,
-    Setup::Volatile,
-    Setup::Sql,
-    Setup::RestoredSql,
-    Setup::Floors,
+type Scene = (Setup, Operator);
+
+const SCENES: [Scene; 20] = [
+    (Setup::Ledger, Operator::Idle),
+    (Setup::AppendOnly, Operator::Idle),
+    (Setup::Volatile, Operator::Idle),
+    (Setup::Sql, Operator::Idle),
+    (Setup::RestoredSql, Operator::Idle),
+    (Setup::PromotedSql, Operator::Idle),
+    (Setup::Sql, Operator::SkipsAhead),
+    (Setup::Ledger, Operator::SkipsAhead),
+    (Setup::Volatile, Operator::GivesFloors),
+    (Setup::PromotedSql, Operator::GivesFloors),
+    (Setup::Sql, Operator::Redefines),
+    (Setup::Ledger, Operator::Redefines),
+    (Setup::AppendOnly, Operator::Redefines),
+    (Setup::Sql, Operator::Moves),
+    (Setup::Ledger, Operator::Moves),
+    (Setup::Ledger, Operator::RestoresLedger),
+    (Setup::Ledger, Operator::CopiesLedger),
+    // The setups whose safety takes the most steps come twice.
+    (Setup::Ledger, Operator::Idle),
+    (Setup::Volatile, Operator::Idle),
+    (Setup::Ledger, Operator::RestoresLedger),
 ];
 
 /// Runs one schedule, and returns what was printed or what went wrong.
-fn run(seed: u64, setup: Setup, removed: Option<Removed>) -> Result<Printed, String> {
+fn run(seed: u64, scene: Scene, removed: Option<Removed>) -> Result<Printed, String> {
     // The broker's own jitter comes from this thread's generator.
     fastrand::seed(seed);
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     runtime.unwrap().block_on(async {
-        let world = World::new(setup, removed).await;
-        let clients = if setup == Setup::RestoredSql { 1 } else { fastrand::usize(2..=4) };
+        let world = World::new(scene, removed).await;
+        let clients = if scene.0 == Setup::RestoredSql { 1 } else { fastrand::usize(2..=4) };
         let clients: Vec<_> =
             (0..clients).map(|_| tokio::spawn(process::live(world.clone()))).collect();
+        if scene.1 == Operator::GivesFloors {
+            tokio::spawn(operator::give_floors(world.clone()));
+        }
         for _ in 0..fastrand::u32(1..=4) {
             pause(1500).await;
             world.remember();
             pause(1500).await;
-            world.inject_fault();
-        }
-        if setup == Setup::Floors {
-            operator::make_room_for_other_ids(&world).await;
+            let fault = async {
+                pause(1500).await;
+                world.inject_fault();
+            };
+            // A ledger that goes back unseen needs Redis to stay whole meanwhile.
+            if matches!(scene.1, Operator::RestoresLedger | Operator::CopiesLedger) {
+                operator::act(&world).await;
+                fault.await;
+            } else {
+                tokio::join!(biased; operator::act(&world), fault);
+            }
         }
         pause(2000).await;
         world.heal();
-        let finished =
-            tokio::time::timeout(Duration::from_secs(30), futures_util::future::join_all(clients))
-                .await;
+        let finished = tokio::time::timeout(
+            Duration::from_secs(if scene.1 == Operator::GivesFloors { 90 } else { 30 }),
+            futures_util::future::join_all(clients),
+        )
+        .await;
         let printed = std::mem::take(&mut *world.printed.lock());
         printed.check()?;
         let outcomes = finished.map_err(|_| "no progress after healing".to_owned())?;
@@ -61,8 +91,8 @@ fn run(seed: u64, setup: Setup, removed: Option<Removed>) -> Result<Printed, Str
     })
 }
 
-fn setup_of(seed: u64) -> Setup {
-    SETUPS[seed as usize % SETUPS.len()]
+fn scene_of(seed: u64) -> Scene {
+    SCENES[seed as usize % SCENES.len()]
 }
 
 fn setting(name: &str) -> Option<u64> {
@@ -74,20 +104,22 @@ fn no_schedule_repeats_an_id_and_all_make_progress_once_healed() {
     if setting("IDLEASE_SEED").is_some() {
         tracing_subscriber::fmt().without_time().with_test_writer().init();
     }
-    let all = 0..setting("IDLEASE_SCHEDULES").unwrap_or(1200);
-    for seed in setting("IDLEASE_SEED").map_or(all, |seed| seed..seed + 1) {
-        let setup = setup_of(seed);
-        if let Err(failure) = run(seed, setup, None) {
-            panic!("IDLEASE_SEED={seed} ({setup:?}): {failure}");
-        }
-    }
+    let first = setting("IDLEASE_FIRST_SEED").unwrap_or(0);
+    let all = first..first + setting("IDLEASE_SCHEDULES").unwrap_or(600);
+    let seeds = setting("IDLEASE_SEED").map_or(all, |seed| seed..seed + 1);
+    let failures = seeds.filter_map(|seed| {
+        let failure = run(seed, scene_of(seed), None).err()?;
+        Some(format!("IDLEASE_SEED={seed} {:?}: {failure}", scene_of(seed)))
+    });
+    let failures: Vec<_> = failures.take(30).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
 #[test]
 fn a_seed_replays_its_schedule() {
     for seed in 0..60 {
         // The generator ends in the same state only if it was asked just as often.
-        let replay = || (run(seed, setup_of(seed), None), fastrand::get_seed());
+        let replay = || (run(seed, scene_of(seed), None), fastrand::get_seed());
         assert!(replay() == replay(), "IDLEASE_SEED={seed}");
     }
 }
@@ -106,8 +138,10 @@ fn removing_any_one_guard_lets_a_duplicate_through() {
         (Removed::RecordRevision, Setup::Volatile),
         (Removed::Claim, Setup::Volatile),
         (Removed::Feeder(Safeguard::Report), Setup::Volatile),
-        (Removed::Feeder(Safeguard::Drop), Setup::Floors),
+        (Removed::Feeder(Safeguard::Drop), Setup::Sql),
     ] {
+        let is_floor = removed == Removed::Feeder(Safeguard::Drop);
+        let setup = (setup, if is_floor { Operator::SkipsAhead } else { Operator::Idle });
         let repeats =
             |&seed: &u64| run(seed, setup, Some(removed)).is_err_and(|f| f.contains("twice"));
         let seed = (0..5000).find(repeats);

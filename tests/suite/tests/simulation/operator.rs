@@ -1,31 +1,172 @@
-//! What a person does to the sequence while processes use it.
+//! What a person does to the sequence and its stores while processes use them.
 
 use std::{sync::Arc, time::Duration};
 
-use idlease_client::{Floor, Period};
-use tokio::time::sleep;
+use idlease_broker::{
+    Broker,
+    import::{Import, System},
+};
+use idlease_client::{Alteration, Definition, Floor, Period, Recovery, Result};
 
 use crate::{
-    link,
+    link::{self, Route},
     printed::{PARTITIONS, Print},
-    world::World,
+    process::pause,
+    world::{NAME, Operator, World},
 };
 
-/// How long running clients may take to hear of a change, when one call of theirs times out.
-const HEARD: Duration = Duration::from_secs(4);
+/// Formats that can print each other's numbers, on the day and in the hour of the simulation.
+const FORMATS: [&str; 13] = [
+    "{seq}",
+    "{seq:3}",
+    "1{seq}",
+    "2{seq:2}",
+    "27{seq}",
+    "{yy}{seq}",
+    "a-{seq}",
+    "a-1{seq}",
+    "{partition}-{seq}",
+    "INV-2027-{seq:4}",
+    "INV-{yyyy}-{seq:4}",
+    "{yyyyMMddHHmm}{seq:7}",
+    "{yyyyMMddHHmmss}{seq:5}",
+];
 
-/// Sets a floor a little above all IDs in use. Once clients have heard of it, another system fills
-/// in the IDs beneath it that nobody has printed.
-pub async fn make_room_for_other_ids(world: &Arc<World>) {
-    let highest = |partition| world.printed.lock().highest(Some(partition), Period::NONE);
-    let floor =
-        PARTITIONS.into_iter().filter_map(highest).max().unwrap_or(0) + fastrand::i64(1..300);
-    let broker = link::broker(world, true);
-    while broker.recover(idlease_client::Recovery::above(world.definition.clone(), Floor::serial(floor)).all_partitions()).await.is_err() {}
-    sleep(HEARD).await;
-    for partition in PARTITIONS {
-        for id in highest(partition).unwrap_or(0) + 1..=floor {
-            world.printed.lock().add(Print::of_id(Some(partition), id));
+/// Does what the world's operator does between two faults.
+pub async fn act(world: &Arc<World>) {
+    let broker = link::broker(world, Route::Production);
+    match world.operator {
+        Operator::Idle | Operator::GivesFloors => {}
+        Operator::SkipsAhead => make_room_for_other_ids(world, &broker).await,
+        Operator::Redefines => redefine(world, &broker).await,
+        Operator::Moves => move_to_another_store(world, &broker).await,
+        Operator::RestoresLedger => restore_ledger(world, &broker).await,
+        Operator::CopiesLedger => share_redis_with_staging(world, &broker).await,
+    }
+}
+
+/// Repeats a command until it is not cut short.
+async fn insist<T, Run: Future<Output = Result<T>>>(mut command: impl FnMut() -> Run) -> Result<T> {
+    loop {
+        match command().await {
+            Err(error) if error.is_retryable() => pause(100).await,
+            outcome => return outcome,
         }
+    }
+}
+
+/// Sets a floor a little above all IDs in use. As soon as that is done, another system fills in
+/// the IDs beneath it that nobody has printed.
+async fn make_room_for_other_ids(world: &World, broker: &Broker) {
+    let definition = world.definition();
+    let partition = fastrand::choice(PARTITIONS).filter(|_| definition.partitioned);
+    let highest = || world.printed.lock().highest(partition, Period::NONE).unwrap_or(0);
+    let (floor, is_for_all) = (highest() + fastrand::i64(1..300), fastrand::bool());
+    let recovery = || match (Recovery::above(definition.clone(), Floor::serial(floor)), partition) {
+        (recovery, Some(partition)) if !is_for_all => recovery.partition(partition),
+        (recovery, _) => recovery.all_partitions(),
+    };
+    if insist(|| broker.recover(recovery())).await.is_ok() {
+        (highest() + 1..=floor)
+            .for_each(|id| world.printed.lock().add(Print::of_id(partition, id)));
+    }
+}
+
+/// Stands in for a floor hook: whenever the sequence has stopped, it gives what is in use.
+pub async fn give_floors(world: Arc<World>) {
+    let definition = world.definition().start(1);
+    loop {
+        pause(1500).await;
+        let broker = link::broker(&world, Route::Production);
+        let partition = fastrand::choice(PARTITIONS).filter(|_| definition.partitioned);
+        // Its floors are true only while nothing is leased, so it first makes sure of the stop.
+        let status = broker.show(NAME, partition).await;
+        if status.is_ok_and(|status| status.needs_floor.is_none()) {
+            continue;
+        }
+        if broker.recover_restored().await.is_err() {
+            continue;
+        }
+        let recovery = match world.printed.lock().column() {
+            list if list.is_empty() => Recovery::above(definition.clone(), 0).all_partitions(),
+            list => Recovery::listed(definition.clone(), list),
+        };
+        let outcome = broker.recover(recovery).await;
+        tracing::info!(now = world.now(), ?outcome);
+    }
+}
+
+/// Alters the sequence, or deletes it and creates it as something else.
+async fn redefine(world: &World, broker: &Broker) {
+    if fastrand::u8(..4) == 0 {
+        let wider = Alteration::Width(fastrand::u8(3..9));
+        let alteration = if fastrand::bool() { wider } else { Alteration::Max(1 << 50) };
+        let _ = broker.alter(NAME, alteration).await;
+        return;
+    }
+    let mut definition = Definition::new(NAME);
+    definition.partitioned = fastrand::u8(..4) == 0;
+    if let Some(format) = fastrand::choice(FORMATS).filter(|_| fastrand::u8(..5) > 0) {
+        definition = definition.format(format);
+        definition.timezone = format.contains("{yy").then(|| "UTC".to_owned());
+    }
+    let _ = insist(|| broker.delete(NAME)).await;
+    pause(300).await;
+    let created = insist(|| broker.create_new(&definition)).await;
+    tracing::info!(now = world.now(), ?definition.format, ?created);
+    if created.is_ok() {
+        world.set_definition(definition);
+    }
+}
+
+/// Imports the sequence into the other store, or back, with no regard for who is using it.
+async fn move_to_another_store(world: &Arc<World>, production: &Broker) {
+    let other = link::broker(world, Route::OtherStore);
+    let (from, to) =
+        if world.moves() % 2 == 0 { (production, &other) } else { (&other, production) };
+    let system = System::Idlease { ledger: None, prefix: String::new() };
+    let import = Import {
+        system,
+        url: String::new(),
+        names: Vec::new(),
+        watch: Duration::ZERO,
+        dry_run: false,
+    };
+    // It is refused for as long as the source moves, or needs a floor.
+    loop {
+        match to.import_from(Some(from), &import).await {
+            Ok(_) => return world.count_move(),
+            Err(error) => tracing::info!(now = world.now(), %error),
+        }
+        pause(200).await;
+    }
+}
+
+/// Puts an older ledger back. Unless its timeline shows that, Redis must stay whole until the two
+/// have been compared.
+async fn restore_ledger(world: &World, broker: &Broker) {
+    let is_visible = world.ledger.store.contents().timeline.is_some();
+    if fastrand::u8(..4) == 0 && !is_visible {
+        redefine(world, broker).await;
+    }
+    world.restore_ledger();
+    pause(1000).await;
+    if !is_visible {
+        insist(|| broker.init()).await.unwrap();
+        world.forget_copies();
+    }
+}
+
+/// Lets processes with a copy of the ledger use production's Redis for a while.
+async fn share_redis_with_staging(world: &Arc<World>, broker: &Broker) {
+    let is_refused = world.copy_ledger();
+    let staging = tokio::spawn(crate::process::stage(world.clone()));
+    pause(4000).await;
+    staging.abort();
+    // A copy that looks like the original is seen only when the original next meets Redis.
+    if !is_refused {
+        world.outwait_late_requests().await;
+        insist(|| broker.init()).await.unwrap();
+        world.forget_copies();
     }
 }

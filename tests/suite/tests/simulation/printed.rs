@@ -66,6 +66,16 @@ impl Printed {
         all.find(|(counter, _)| **counter == (period, partition)).map(|(_, &serial)| serial)
     }
 
+    /// What `SELECT partition, number` would print.
+    pub fn column(&self) -> String {
+        let line = |text: &String| match text.split_once('\t') {
+            Some((number, "")) => format!("{number}\n"),
+            Some((number, partition)) => format!("{partition}\t{number}\n"),
+            None => unreachable!("every text has a tab"),
+        };
+        self.texts.iter().map(line).collect()
+    }
+
     pub fn check(&self) -> Result<(), String> {
         self.repeat.clone().or(self.fall.clone()).map_or(Ok(()), Err)
     }

@@ -6,9 +6,9 @@ use idlease_client::{Client, Cursor, Error, Numbers, Prefetch, Result, Sequence}
 use tokio::time::sleep;
 
 use crate::{
-    link::{self, Removed},
+    link::{self, Removed, Route},
     printed::{PARTITIONS, Print},
-    world::{NAME, Setup, World},
+    world::{NAME, Operator, Setup, World},
 };
 
 /// More than a client can hold of the sequence, so that taking this many needs a new lease.
@@ -21,12 +21,23 @@ pub async fn pause(up_to: u64) {
 /// Runs one process after another, until one has leased IDs since all healed.
 pub async fn live(world: Arc<World>) {
     // Until the first fault, a deployment may still have processes that know of no ledger.
-    let mut with_ledger = world.setup != Setup::Ledger || fastrand::u8(..4) > 0;
+    let mut with_ledger =
+        (world.setup, world.operator) != (Setup::Ledger, Operator::Idle) || fastrand::u8(..4) > 0;
     loop {
+        // Until all has healed, a forgotten job may go to the store that the sequence has left.
+        let is_astray = world.moves() > 0 && !world.is_healed() && fastrand::u8(..4) == 0;
+        let route = match (with_ledger, (world.moves() % 2 == 1) != is_astray) {
+            (false, _) => Route::NoLedger,
+            (true, false) => Route::Production,
+            (true, true) => Route::OtherStore,
+        };
         let crash = async {
             pause(8000).await;
             // These setups test what a process remembers, so it has to live long enough.
-            if world.is_healed() || matches!(world.setup, Setup::RestoredSql | Setup::Floors) {
+            if world.is_healed()
+                || world.setup == Setup::RestoredSql
+                || world.operator == Operator::SkipsAhead
+            {
                 pending::<()>().await;
             }
         };
@@ -42,8 +53,15 @@ pub async fn live(world: Arc<World>) {
             biased;
             () = upgrade => with_ledger = true,
             () = crash => {}
-            end = process(&world, with_ledger) => if end == End::Progress { return },
+            end = process(&world, route) => if end == End::Progress { return },
         }
+    }
+}
+
+/// Runs processes that have a copy of the ledger, until it is cancelled.
+pub async fn stage(world: Arc<World>) {
+    loop {
+        process(&world, Route::Staging).await;
     }
 }
 
@@ -56,12 +74,17 @@ enum End {
     Reopen,
 }
 
-async fn process(world: &Arc<World>, with_ledger: bool) -> End {
+async fn process(world: &Arc<World>, route: Route) -> End {
     let omitted = match world.removed {
         Some(Removed::Feeder(safeguard)) => Some(safeguard),
         _ => None,
     };
-    let Ok(client) = Client::simulated(link::broker(world, with_ledger), omitted).await else {
+    let broker = link::broker(world, route);
+    if (world.setup, world.operator) == (Setup::Ledger, Operator::Idle) {
+        // A ledger that is added late is set up by the first process that has it.
+        let _ = broker.set_up_if_missing().await;
+    }
+    let Ok(client) = Client::simulated(broker, omitted).await else {
         pause(300).await;
         return End::Exit;
     };
@@ -81,12 +104,31 @@ async fn process(world: &Arc<World>, with_ledger: bool) -> End {
                 }
             },
             Err(error) => {
-                let ensured = client.ensure(world.definition.clone()).await;
+                let ensured = client.ensure(world.definition()).await;
                 tracing::info!(now = world.now(), "{error}; ensure: {ensured:?}");
+                match ensured {
+                    Err(Error::Conflict { .. }) if world.operator == Operator::Moves => {
+                        pause(300).await;
+                        return End::Exit;
+                    }
+                    // An operator's last definition may be refused, or have no room left.
+                    _ if is_final(world, &error) || ensured.is_err_and(|e| is_final(world, &e)) => {
+                        return End::Progress;
+                    }
+                    _ => {}
+                }
             }
         }
         pause(300).await;
     }
+}
+
+/// Whether this is the right answer for good, after what the operator has done.
+fn is_final(world: &World, error: &Error) -> bool {
+    let is_refused = error.to_string().contains("once had the format")
+        || error.to_string().contains("has used IDs");
+    let redefines = matches!(world.operator, Operator::Redefines | Operator::RestoresLedger);
+    world.is_healed() && redefines && (is_refused || matches!(error, Error::Exhausted { .. }))
 }
 
 async fn work(world: &World, mut handle: Handle) -> End {
@@ -105,6 +147,7 @@ async fn work(world: &World, mut handle: Handle) -> End {
                     }
                 }
                 Err(Error::NotFound { .. } | Error::Conflict { .. }) => return End::Reopen,
+                Err(error) if is_final(world, &error) => return End::Progress,
                 Err(_) => break,
             }
         }

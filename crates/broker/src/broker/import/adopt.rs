@@ -88,7 +88,7 @@ impl Broker {
             rounds.next().await?;
             let found = self.settle_record(name, Depth::LastWord).await?;
             match &found {
-                Some(view) if view.record.state == State::Live => return self.raise(series).await,
+                Some(view) if view.record.is_in_service() => return self.raise(series).await,
                 Some(view) if !self.bury(view).await? => continue,
                 _ => {}
             }
@@ -102,7 +102,8 @@ impl Broker {
             };
             let mut view = self.vacant(record).await?;
             view.record.swept = series.record.swept;
-            if let Some(tombstone) = &found {
+            // One that moved away is coming back, and brings all that it had here.
+            if let Some(tombstone) = found.as_ref().filter(|old| old.record.moved.is_none()) {
                 view.record = succession::successor(&view, tombstone)?;
             }
             let counters = series.counters_from(view.current_period().previous());
@@ -124,10 +125,6 @@ impl Broker {
                 return succession::successor(view, &tombstone).map(Some);
             }
             let mut record = view.record.clone();
-            if record.moved.take().is_some() {
-                (record.definition, record.manifest) =
-                    (theirs.definition.clone(), theirs.manifest.clone());
-            }
             theirs.floor.inspect(|&floor| record.raise_floor(floor, view.current_period()));
             theirs
                 .past

@@ -159,7 +159,12 @@ impl Broker {
         imported
     }
 
-    async fn import_from(&self, source: Option<&Broker>, import: &Import) -> Result<Vec<Imported>> {
+    /// The same from an idlease store that is already open, if `source` is one.
+    pub async fn import_from(
+        &self,
+        source: Option<&Broker>,
+        import: &Import,
+    ) -> Result<Vec<Imported>> {
         let read = async || import.read(source, self).await;
         let (mut found, is_set_up) = (read().await?, self.is_set_up().await?);
         let mut report = Vec::new();
