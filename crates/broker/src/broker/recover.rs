@@ -151,7 +151,8 @@ impl Broker {
         let front = self.peek(&stored.id).await?;
         let open_from = front.map_or(stored.record.open_from, |front| front.record.open_from);
         let reopened = |view: &View| floors::reopened(view, open_from.max(view.record.open_from));
-        if reopened(&stored).is_some() && floors::has_lost_later_periods(&stored) && !is_list {
+        let is_reopened = reopened(&stored).is_some();
+        if is_reopened && floors::has_lost_later_periods(&stored) && !is_list {
             let advice = self.advise(Advice::GiveAllNumbers(name));
             invalid!(
                 "sequence \"{name}\" has printed dates that are yet to come, and their counters are gone; {advice}"
@@ -249,6 +250,19 @@ impl Broker {
         }
     }
 
+    /// After a fault since `then`, more IDs may be in use than a floor from before it says.
+    fn check_same_epoch(&self, then: &View, now: &View) -> Result<()> {
+        match now
+            .record
+            .doubt
+            .as_ref()
+            .filter(|_| now.record.floor_epoch != then.record.floor_epoch)
+        {
+            Some(doubt) => Err(self.needs_floor(now, doubt.cause, None, None)),
+            None => Ok(()),
+        }
+    }
+
     /// A floor speaks of the store's present period, which must not be one that is long over.
     fn check_own_clock(&self, view: &View) -> Result<()> {
         let (here, there) = (view.rules.period((self.own_time)()), view.current_period());
@@ -297,14 +311,8 @@ impl Broker {
         self.announce().await?;
         pause_for(REPORT_WINDOW).await;
 
-        // A client that has caught the store going back meanwhile changes nothing about the floor.
-        // After any other fault, more IDs may be in use than it says.
         let now = self.amend(name, |now| {
-            let cause = now.record.doubt.as_ref().map_or(Cause::NewLineage, |doubt| doubt.cause);
-            let is_same = now.record.floor_epoch == view.record.floor_epoch;
-            if !is_same && cause != Cause::Rollback {
-                return Err(self.needs_floor(now, cause, None, None));
-            }
+            self.check_same_epoch(view, now)?;
             let record = floors.stored_in(now, view.current_period());
             let answer = if floors.only.is_some() { record::answered } else { record::vouched };
             Ok(answer(now, record, (self.own_time)()))
