@@ -196,6 +196,9 @@ impl Broker {
             if !now.rules.is_like(&view.rules) {
                 return Err(Error::conflict(name, "has another definition now; try again"));
             }
+            if !(is_remade || stopped_store || is_reopened) {
+                self.check_same_epoch(&view, now)?;
+            }
             Ok(floors
                 .stored_in(&reopened(now).unwrap_or_else(|| now.clone()), view.current_period()))
         });
