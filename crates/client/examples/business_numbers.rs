@@ -42,7 +42,8 @@ async fn number_orders() -> Result<Vec<String>, Box<dyn Error>> {
         }
     };
     let store = format!("sqlite:{}/ids.db", folder.path().display());
-    let client = Client::builder(store).floor("order", highest).connect().await?;
+    // The store is new, so `init` sets it up. A service leaves that to `idlease init`.
+    let client = Client::builder(store).init().floor("order", highest).connect().await?;
     client.ensure(definition).await?;
 
     let number = client.numbers("order").await?.next().await?;

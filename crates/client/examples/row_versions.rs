@@ -21,7 +21,9 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
 async fn version_rows(rows: u64) -> Result<Vec<i64>, Box<dyn Error>> {
     let folder = tempfile::tempdir()?;
-    let client = Client::connect(format!("sqlite:{}/ids.db", folder.path().display())).await?;
+    let store = format!("sqlite:{}/ids.db", folder.path().display());
+    // The store is new, so `init` sets it up. A service leaves that to `idlease init`.
+    let client = Client::builder(store).init().connect().await?;
     let definition =
         Definition::new("version").format("{yyyyMMdd}{seq:6}").timezone("Asia/Shanghai");
     client.ensure(definition.partitioned().strict()).await?;

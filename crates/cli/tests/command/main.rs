@@ -3,7 +3,7 @@
 mod processes;
 mod usage;
 
-use std::process::{Command, Output};
+use std::{process::{Command, Output}, sync::atomic::{AtomicBool, Ordering::Relaxed}};
 
 use tempfile::TempDir;
 
@@ -11,11 +11,12 @@ use tempfile::TempDir;
 struct Idlease {
     data: TempDir,
     store: Option<String>,
+    has_store: AtomicBool,
 }
 
 impl Idlease {
     fn new(store: impl Into<Option<String>>) -> Idlease {
-        Idlease { data: TempDir::new().unwrap(), store: store.into() }
+        Idlease { data: TempDir::new().unwrap(), store: store.into(), has_store: false.into() }
     }
 
     /// The command for `line`, whose arguments hold no spaces.
@@ -26,14 +27,16 @@ impl Idlease {
         command
     }
 
+    /// Runs a command that must succeed. All that it may say on stderr is that it has made the
+    /// embedded store, and only if that was not there.
     #[track_caller]
     fn ok(&self, line: &str) -> String {
+        let may_make = self.store.is_none() && !self.has_store.load(Relaxed);
         let Output { status, stdout, stderr } = self.command(line).output().unwrap();
-        assert!(
-            status.success() && stderr.is_empty(),
-            "{line}: {}",
-            String::from_utf8_lossy(&stderr)
-        );
+        self.has_store.store(true, Relaxed);
+        let said = String::from_utf8(stderr).unwrap();
+        let is_notice = said.starts_with("idlease: made a new store") && said.lines().count() == 1;
+        assert!(status.success() && (said.is_empty() || (may_make && is_notice)), "{line}: {said}");
         String::from_utf8(stdout).unwrap()
     }
 

@@ -26,6 +26,7 @@ fn processes_that_start_together_on_a_new_sequence_get_disjoint_ids() {
     let redis = Redis::start();
     let with_ledger = Idlease::new(redis.url());
     let ledger = format!(" --ledger sqlite:{}/ledger.db", with_ledger.data.path().display());
+    with_ledger.ok(&format!("init{ledger}"));
     for (idlease, ledger) in [(Idlease::new(None), ""), (with_ledger, &ledger)] {
         let printed =
             together(8, |_| idlease.ok(&format!("next orders --create -n 100{ledger}"))).concat();
@@ -33,7 +34,8 @@ fn processes_that_start_together_on_a_new_sequence_get_disjoint_ids() {
         ids.sort();
         assert_eq!(ids, (1..=800).collect::<Vec<_>>());
     }
-    let idlease = Idlease::new(redis.url());
+    let alone = Redis::start();
+    let idlease = Idlease::new(alone.url());
     let created = together(3, |_| idlease.command("create plain").output().unwrap().status.code());
     assert_eq!(created.iter().filter(|code| **code == Some(0)).count(), 1, "{created:?}");
 }

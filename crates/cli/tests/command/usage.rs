@@ -135,6 +135,7 @@ fn passwords_are_hidden_wherever_a_url_is_shown() {
 #[test]
 fn a_closed_pipe_ends_the_output_quietly() {
     let idlease = Idlease::new(None);
+    idlease.ok("init");
     for json in ["", " --json"] {
         let mut command = idlease.command(&format!("next orders --create -n 1000000000000{json}"));
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();

@@ -50,7 +50,13 @@ fn tls_needs_a_certificate_that_is_trusted() {
 #[test]
 fn processes_that_are_killed_while_writing_to_sqlite_repeat_nothing() {
     let dir = TempDir::new().unwrap();
-    let next = || idlease(&sqlite_url(&dir), "next orders --create -n 3");
+    // Only the embedded store is made by the command that first uses it.
+    let next = || {
+        let mut command = Command::new(PROGRAM);
+        command.env_clear().env("XDG_DATA_HOME", dir.path()).env("HOME", dir.path());
+        command.args(["next", "orders", "--create", "-n", "3"]);
+        command
+    };
     let (mut printed, mut killed) = (String::new(), 0);
     // Ever later kills sweep over a whole run, from making the file to closing it.
     let mut delay = Duration::from_micros(500);
@@ -91,7 +97,8 @@ fn the_command_in_the_error_resumes_leasing() {
 
     let (nothing, error) = next(6);
     assert_eq!(nothing, "");
-    let command = error.split('`').find_map(|quoted| quoted.strip_prefix("idlease ")).unwrap();
+    let mut commands = error.split('`').filter_map(|quoted| quoted.strip_prefix("idlease "));
+    let command = commands.find(|command| command.contains("--above")).unwrap();
     let script = format!("\"$0\" {}", command.replace("NUMBER", highest));
     run(Command::new("/bin/sh").env_clear().args(["-c", &script, PROGRAM]), 0);
     assert!(next(0).0.lines().all(|number| number > highest));
@@ -106,6 +113,7 @@ fn a_setup_that_will_stop_is_warned_of_once() {
     assert_eq!(log.matches("will stop").count(), 1, "{log}");
     assert!(log.contains("--ledger"), "{log}");
 
+    run(idlease(&redis.url(), "init --ledger").arg(sqlite_url(&dir)), 0);
     let mut with_ledger = idlease(&redis.url(), "-v next orders --ledger");
     let (_, log) = run(with_ledger.arg(sqlite_url(&dir)), 0);
     assert!(!log.contains("will stop"), "{log}");

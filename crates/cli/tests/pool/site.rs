@@ -33,7 +33,9 @@ impl Site {
 
     pub fn with_ledger() -> Site {
         let site = Site::plain();
-        Site { ledger: Some(format!("sqlite:{}", site.path("ledger.db").display())), ..site }
+        let ledger = format!("sqlite:{}", site.path("ledger.db").display());
+        Client::builder(site.redis.url()).ledger(&ledger).init().connect_blocking().unwrap();
+        Site { ledger: Some(ledger), ..site }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -23,18 +23,28 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn sqlite() -> Site {
+    /// A SQLite file that does not exist yet.
+    fn empty() -> Site {
         let dir = TempDir::new().unwrap();
         Site { store: format!("sqlite:{}/ids.db", dir.path().display()), ledger: None, dir }
     }
 
+    pub fn sqlite() -> Site {
+        Site::empty().set_up()
+    }
+
     pub fn redis(redis: &Redis) -> Site {
-        Site { store: redis.url(), ..Site::sqlite() }
+        Site { store: redis.url(), ..Site::empty() }
     }
 
     pub fn redis_with_ledger(redis: &Redis) -> Site {
-        let site = Site::sqlite();
-        Site { store: redis.url(), ledger: Some(site.store), dir: site.dir }
+        let site = Site::empty();
+        Site { store: redis.url(), ledger: Some(site.store), dir: site.dir }.set_up()
+    }
+
+    fn set_up(self) -> Site {
+        self.run("init");
+        self
     }
 
     /// The command with `words`, which are split at spaces.

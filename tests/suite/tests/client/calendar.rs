@@ -106,7 +106,7 @@ fn buffering_clients_cross_midnight_under_load_and_a_clock_that_steps_back_repea
     let set_time = |time| store.contents().now = at(time).as_millisecond();
     let start = || {
         let client =
-            block_on(Client::builder("").connect_to(Broker::with_stores(store.clone(), None)))
+            block_on(Client::builder("").init().connect_to(Broker::with_stores(store.clone(), None)))
                 .unwrap();
         open(&client, &dated("{yyyyMMdd}{seq:9}", "UTC"))
     };
@@ -140,22 +140,33 @@ fn buffering_clients_cross_midnight_under_load_and_a_clock_that_steps_back_repea
     assert_distinct(all);
 }
 
-#[tokio::test]
-async fn a_period_that_begins_well_after_a_loss_needs_no_floor() {
+#[tokio::test(start_paused = true)]
+async fn a_period_that_begins_well_after_the_first_floor_needs_none() {
     let store = Arc::new(MemoryStore::default());
-    let next_at = async |time, run: &str| {
-        store.contents().server = Some(stock_server(run));
-        store.contents().now = at(time).as_millisecond();
-        let client =
-            Client::builder("").connect_to(Broker::with_stores(store.clone(), None)).await?;
-        let _ = client.create_new(dated("{yyyyMMddHHmm}-{seq}", "UTC")).await;
-        Ok::<_, Error>(client.numbers("n").await?.next().await?.to_string())
+    let definition = dated("{yyyyMMddHHmm}-{seq}", "UTC").partitioned();
+    let set_time = |time| store.contents().now = at(time).as_millisecond();
+    let connect = || Client::simulated(Broker::with_stores(store.clone(), None), None);
+    let next_at = async |time| {
+        set_time(time);
+        let numbers = connect().await?.numbers("n").await?.partition("a").await?;
+        Ok::<_, Error>(numbers.next().await?.to_string())
     };
-    assert_eq!(next_at("2020-01-01T00:00:10Z", "first").await.unwrap(), "202001010000-1");
-    for soon_after in ["2020-01-01T00:00:30Z", "2020-01-01T00:01:10Z"] {
-        assert!(matches!(next_at(soon_after, "second").await, Err(Error::NeedsFloor { .. })));
+    store.contents().server = Some(stock_server("first"));
+    set_time("2020-01-01T00:00:10Z");
+    connect().await.unwrap().create_new(definition.clone()).await.unwrap();
+    assert_eq!(next_at("2020-01-01T00:00:10Z").await.unwrap(), "202001010000-1");
+
+    store.contents().server = Some(stock_server("second"));
+    for time in ["2020-01-01T00:00:30Z", "2020-01-01T00:01:10Z", "2020-01-01T00:02:10Z"] {
+        assert!(matches!(next_at(time).await, Err(Error::NeedsFloor { .. })), "{time}");
     }
-    assert_eq!(next_at("2020-01-01T00:02:10Z", "second").await.unwrap(), "202001010002-1");
+    // The floor is another partition's, so it shows only that the clock can be believed.
+    set_time("2020-01-01T00:02:30Z");
+    connect().await.unwrap().recover(definition, Some("b"), 0).await.unwrap();
+    for time in ["2020-01-01T00:02:40Z", "2020-01-01T00:03:10Z"] {
+        assert!(matches!(next_at(time).await, Err(Error::NeedsFloor { .. })), "{time}");
+    }
+    assert_eq!(next_at("2020-01-01T00:04:10Z").await.unwrap(), "202001010004-1");
 }
 
 #[test]

@@ -4,14 +4,16 @@
 use std::{sync::Arc, time::Duration};
 
 use idlease_broker::{Broker, store::MemoryStore};
-use idlease_client::{Client, Definition, Error, Prefetch, jiff::Timestamp};
+use idlease_client::{Client, Definition, Error, Prefetch, Recovery, jiff::Timestamp};
 use idlease_suite::stock_server;
 use tokio::time::sleep;
 
 use crate::stats;
 
 async fn connect(store: &Arc<MemoryStore>) -> Client {
-    let client = Client::simulated(Broker::with_stores(store.clone(), None), None).await;
+    let broker = Broker::with_stores(store.clone(), None);
+    broker.set_up_if_missing().await.unwrap();
+    let client = Client::simulated(broker, None).await;
     client.unwrap().with_prefetch(Prefetch::pinned(1000))
 }
 
@@ -22,7 +24,8 @@ async fn heartbeats() {
 
 /// Sets a floor for all partitions, as another process would.
 async fn set_floor(store: &Arc<MemoryStore>, floor: i64) {
-    connect(store).await.recover(Definition::new("n"), None, floor).await.unwrap();
+    let recovery = Recovery::above(Definition::new("n"), floor).all_partitions();
+    connect(store).await.recover_with(recovery).await.unwrap();
     heartbeats().await;
 }
 

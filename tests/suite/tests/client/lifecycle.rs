@@ -111,7 +111,7 @@ fn format_1_opens_and_a_newer_one_is_refused() {
         block_on(async { connect(redis.url()).numbers("orders").await?.partition("a").await });
     assert!(numbers.unwrap().next_blocking().unwrap().to_string().ends_with("-a-000042"));
 
-    redis.run(&["HSET", "idlease:{orders}:record", "record", r#"{"version":2,"new":true}"#]);
+    redis.run(&["HSET", "idlease:{orders}:record", "record", r#"{"version":3,"new":true}"#]);
     let error = block_on(connect(redis.url()).numbers("orders")).unwrap_err();
     assert!(
         matches!(error, Error::Unreadable(_)) && error.to_string().contains("upgrade"),

@@ -134,22 +134,23 @@ pub async fn names_and_partitions_are_exact_text(subject: &Subject) {
 }
 
 pub async fn closed_periods_stay_closed(subject: &Subject) {
-    let definition = Definition::new("daily").format("{yyyyMMdd}{seq:6}").timezone("UTC");
-    let today = Holder::creating(subject, definition).await;
-    today.ids(5).await;
-    let known = today.1.known();
+    // Closing a longer period early would look like the work of a wrong clock.
+    let definition = Definition::new("dated").format("{yyyyMMddHHmm}{seq:6}").timezone("UTC");
+    let present = Holder::creating(subject, definition).await;
+    present.ids(5).await;
+    let known = present.1.known();
     let next = |period: Period| known.rules().period(known.rules().calendar().end(period));
-    let tomorrow = Holder(subject.broker(), Counter::new(&known, None, next(today.1.id().period)));
-    assert_eq!(tomorrow.ids(1).await, [1]);
+    let coming = Holder(subject.broker(), Counter::new(&known, None, next(present.1.id().period)));
+    assert_eq!(coming.ids(1).await, [1]);
 
-    tomorrow.0.sweep(&tomorrow.1, tomorrow.1.id().period).await.unwrap();
+    coming.0.sweep(&coming.1, coming.1.id().period).await.unwrap();
     for store in std::iter::once(&subject.0).chain(&subject.1) {
-        assert_eq!(store.scan("daily", false).await.unwrap().cells.len(), 1);
+        assert_eq!(store.scan("dated", false).await.unwrap().cells.len(), 1);
     }
-    for counter in [&today.1, &Counter::new(&known, None, today.1.id().period)] {
-        assert!(today.0.lease(counter, Want::exactly(1)).await.unwrap().is_none());
+    for counter in [&present.1, &Counter::new(&known, None, present.1.id().period)] {
+        assert!(present.0.lease(counter, Want::exactly(1)).await.unwrap().is_none());
     }
-    assert_eq!(tomorrow.ids(1).await, [2]);
+    assert_eq!(coming.ids(1).await, [2]);
 }
 
 pub async fn ensure_accepts_only_the_same_definition(subject: &Subject) {

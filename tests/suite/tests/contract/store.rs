@@ -3,7 +3,7 @@
 use idlease_broker::{
     Counter, Definition, Period, Want,
     store::{
-        Change, CounterId, CounterWrite, LeaseRequest, Leased, Registry, Snapshot, Value, Write,
+        Change, CounterId, CounterWrite, LeaseRequest, Leased, Registry, Revision, RunId, Snapshot, Value, Write,
     },
 };
 
@@ -16,9 +16,10 @@ async fn in_use(subject: &Subject, name: &str) -> (Snapshot, Write) {
     let counter = Counter::new(&broker.open(name).await.unwrap(), None, Period::NONE);
     broker.lease(&counter, Want::exactly(10)).await.unwrap();
     let snapshot = subject.0.read(counter.id()).await.unwrap();
+    let of_redis = snapshot.server.as_ref().map(|server| server.condition());
     let write = Write {
         sequence: name.to_owned(),
-        lineage: snapshot.server.as_ref().map(|server| server.lineage.replication.clone()),
+        lineage: of_redis.or(snapshot.timeline.as_ref().map(|timeline| timeline.condition())),
         revision: snapshot.record.as_ref().unwrap().revision,
         record: None,
         registry: Registry::Keep,
@@ -36,8 +37,8 @@ fn putting(
     value: Value,
 ) -> Write {
     let mut guard = snapshot.cell.guard.clone().unwrap();
-    (guard.revision, guard.ceiling) = (from + 1, 100);
-    let change = Change::Put { revision: from, guard, value };
+    (guard.revision, guard.ceiling) = (Revision(from + 1), 100);
+    let change = Change::Put { revision: Revision(from), guard, value };
     Write { counters: vec![CounterWrite { counter, change }], ..write.clone() }
 }
 
@@ -47,16 +48,16 @@ pub async fn leases_check_every_condition(subject: &Subject) {
     let guard = snapshot.cell.guard.clone().unwrap();
     assert!(
         store
-            .write(&putting(&write, &snapshot, counter.clone(), guard.revision, Value::Keep))
+            .write(&putting(&write, &snapshot, counter.clone(), guard.revision.0, Value::Keep))
             .await
             .unwrap()
     );
-    let (lineage, revision, token) = (write.lineage.clone(), write.revision, guard.token);
+    let (lineage, revision, run) = (write.lineage.clone(), write.revision, guard.run);
     let good = LeaseRequest {
         counter,
         lineage,
         revision,
-        token,
+        run,
         last: 10,
         limit: 1000,
         least: 5,
@@ -69,8 +70,8 @@ pub async fn leases_check_every_condition(subject: &Subject) {
         store.write(&putting(&write, &snapshot, valueless.clone(), 0, Value::Keep)).await.unwrap()
     );
     let mut refused = vec![
-        LeaseRequest { revision: revision - 1, ..good.clone() },
-        LeaseRequest { token: token - 1, ..good.clone() },
+        LeaseRequest { revision: Revision(revision.0 - 1), ..good.clone() },
+        LeaseRequest { run: RunId(run.0 - 1), ..good.clone() },
         LeaseRequest { last: 11, ..good.clone() },
         LeaseRequest { limit: 14, ..good.clone() },
         LeaseRequest { least: 91, most: 91, ..good.clone() },
@@ -95,13 +96,13 @@ pub async fn leases_check_every_condition(subject: &Subject) {
 pub async fn writes_check_every_condition(subject: &Subject) {
     let (store, counter) = (&subject.0, CounterId::of("write"));
     let (snapshot, write) = in_use(subject, "write").await;
-    let first = snapshot.cell.guard.as_ref().unwrap().revision;
+    let first = snapshot.cell.guard.as_ref().unwrap().revision.0;
     let put = |from, value| putting(&write, &snapshot, counter.clone(), from, value);
     let fresh = CounterId { period: Period::from_bits(0x1414 << 48 | 1), ..counter.clone() };
     let valueless = putting(&write, &snapshot, fresh, 0, Value::AtLeast(5));
 
     let mut refused = vec![
-        Write { revision: write.revision - 1, ..put(first, Value::Set(1)) },
+        Write { revision: Revision(write.revision.0 - 1), ..put(first, Value::Set(1)) },
         put(first - 1, Value::Set(1)),
         put(0, Value::Set(1)),
         put(first, Value::Move { from: 11, to: 1 }),
@@ -110,9 +111,11 @@ pub async fn writes_check_every_condition(subject: &Subject) {
             ..write.clone()
         },
     ];
-    if write.lineage.is_some() {
+    if snapshot.server.is_some() {
         let unregistered = CounterId { partition: Some("p".into()), ..counter.clone() };
         refused.push(putting(&write, &snapshot, unregistered, 0, Value::Set(1)));
+    }
+    if write.lineage.is_some() {
         refused.push(Write { lineage: Some("other".into()), ..put(first, Value::Set(1)) });
     }
     for write in refused {

@@ -87,7 +87,7 @@ fn a_cluster_needs_two_more_commands() {
     assert_fails(connect_and_use(&url), "setup", &[ACL_CLUSTER_COMMANDS]);
 
     nodes.iter().for_each(|node| node.set_user("app", ACL_CLUSTER_COMMANDS));
-    use_fully(&unbuffered(&url).ledger(ledger.url()).connect_blocking().unwrap()).unwrap();
+    use_fully(&unbuffered(&url).ledger(ledger.url()).init().connect_blocking().unwrap()).unwrap();
     let (_, sequence) = open(unbuffered(&url).ledger(ledger.url()));
     // Until the move is finished, every call is redirected by `ASK`.
     let moving = cluster.begin_move("orders");

@@ -40,7 +40,7 @@ async fn with_orders(url: &str) -> (Arc<dyn Store>, LeaseRequest) {
         counter: CounterId::of("orders"),
         lineage: None,
         revision: record.unwrap().revision,
-        token: cell.guard.unwrap().token,
+        run: cell.guard.unwrap().run,
         last: 0,
         limit: i64::MAX,
         least: 1,

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use idlease_client::{Cause, Definition};
+use idlease_client::Cause;
 use idlease_rig::{Redis, wait_until};
 use idlease_suite::block_on;
 
@@ -84,7 +84,7 @@ fn no_setting_is_changed_and_no_snapshot_is_forced() {
         use_fully(&client).unwrap();
         block_on(client.doctor()).unwrap();
         redis.run(&["DEL", "idlease:{orders}:record"]);
-        block_on(client.recover(Definition::new("orders"), None, 20_000)).unwrap();
+        block_on(client.recover(orders().start(1), None, 20_000)).unwrap();
 
         assert_eq!(settings(), before);
         let commands: String = redis.query(&["INFO", "commandstats"]);

@@ -10,11 +10,11 @@ use idlease_suite::{SqliteFile, block_on};
 
 #[track_caller]
 fn assert_column(builder: Builder, deployment: Deployment) {
-    let diagnosis = block_on(builder.connect_blocking().unwrap().doctor()).unwrap();
+    let diagnosis = block_on(builder.init().connect_blocking().unwrap().doctor()).unwrap();
     let outcomes: Vec<_> = diagnosis.faults.iter().map(|(_, outcome)| *outcome).collect();
     let column: &[_] = match deployment {
         Sql => &[CarriesOn, RecoverFirst],
-        RedisWithLedger => &[Resumes, Resumes, Resumes, Resumes, CarriesOn, RecoverFirst],
+        RedisWithLedger => &[Resumes, Resumes, Resumes, Resumes, CarriesOn, Resumes, RecoverFirst],
         RedisWithAof => &[Resumes, NeedsFloor, NeedsFloor, RecoverFirst, CarriesOn],
         _ => &[NeedsFloor, NeedsFloor, NeedsFloor, NeedsFloor, CarriesOn],
     };

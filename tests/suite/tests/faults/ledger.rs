@@ -47,6 +47,7 @@ fn an_outage_goes_unnoticed_while_the_ceiling_lasts() {
 fn a_different_ledger_is_refused() {
     let (redis, ledger, other) = (Redis::start(), SqliteFile::new(), SqliteFile::new());
     create(unbuffered(redis.url()).ledger(ledger.url())).1.next_blocking().unwrap();
+    unbuffered(other.url()).init().connect_blocking().unwrap();
     let client = unbuffered(redis.url()).ledger(other.url()).connect_blocking().unwrap();
     let words = ["has a different ledger"];
     assert_fails(block_on(client.sequence("orders")), "setup", &words);
@@ -86,13 +87,12 @@ fn a_ledger_is_added_to_sequences_in_use_without_a_gap() {
         };
         assert_eq!(next_row(unbuffered(redis.url())), Ok(1));
 
-        let (client, with) = open(with_ledger());
+        let (client, with) = open(with_ledger().init());
         assert_eq!(issued.take(&with, 1000), 1001);
         assert_eq!(issued.take(&without, 1000), 2001);
         assert_eq!(issued.take(&with, 1_000_000), 3001);
-        // Listing is enough to give every other sequence its ledger.
-        assert_eq!(block_on(client.list()).unwrap().len(), 2);
 
+        // Setting the ledger up gave it the sequence that has not been used since, too.
         drop((client, with, without));
         redis.run(&["FLUSHALL"]);
         issued.take(&open(with_ledger()).1, 2_000_000);
@@ -108,7 +108,7 @@ fn a_ledger_that_is_added_after_a_fault_does_not_stand_in_for_the_floor() {
     issued.take(&open(unbuffered(redis.url())).1, 1_000_000);
     redis.restart();
 
-    let client = unbuffered(redis.url()).ledger(ledger.url()).connect_blocking().unwrap();
+    let client = unbuffered(redis.url()).ledger(ledger.url()).init().connect_blocking().unwrap();
     let next = || issued.try_take(&block_on(client.sequence("orders"))?, 1);
     assert_eq!(stoppage(next), Cause::NewLineage);
     recover(&client, issued.highest());

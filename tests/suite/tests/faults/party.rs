@@ -3,7 +3,7 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use idlease_client::{
-    Client, Definition, Error, FloorRequest, Numbers, Outcome, Prefetch, Result, jiff::Timestamp,
+    Builder, Client, Definition, Error, FloorRequest, Numbers, Outcome, Prefetch, Result, jiff::Timestamp,
 };
 use idlease_rig::wait_until;
 use idlease_suite::block_on;
@@ -51,7 +51,9 @@ impl Party {
     }
 
     pub fn begin(&mut self, clients: Clients) {
-        let create = || block_on(self.connect(0)?.create_new(self.definition.clone()));
+        let create = || {
+            block_on(self.builder(0).init().connect_blocking()?.create_new(self.definition.clone()))
+        };
         // An attempt that timed out may have succeeded.
         assert!(matches!(patiently(create), Ok(()) | Err(Error::Conflict { .. })));
         if clients == Clients::Living {
@@ -79,7 +81,7 @@ impl Party {
         match (outcome, &self.remedy) {
             (Outcome::CarriesOn, _) => self.carries_on(),
             (Outcome::Resumes, _) => drop(patiently(|| self.take(0, LEASEFUL)).unwrap()),
-            (Outcome::RecoverFirst, _) if self.living.is_empty() => self.recover(),
+            (Outcome::RecoverFirst, _) if self.living.is_empty() => self.recover(self.partition()),
             (_, Remedy::Hook) => self.resumes_by_hook(),
             _ => {
                 // An old primary may serve for a moment longer.
@@ -87,7 +89,7 @@ impl Party {
                     patiently(|| self.take(0, LEASEFUL)).is_err()
                 });
                 stoppage(|| self.take(0, LEASEFUL));
-                self.recover();
+                self.recover(None);
             }
         }
         self.lease_everywhere();
@@ -131,9 +133,12 @@ impl Party {
         }
     }
 
-    fn recover(&self) {
+    /// On a counter that seems sound, a floor that only prints its partition would stop the other
+    /// parties too.
+    fn recover(&self, partition: Option<&str>) {
         let floor = printed(&self.definition, self.issued.highest());
-        let recover = || block_on(self.connect(0)?.recover(self.definition.clone(), None, &*floor));
+        let in_full = self.definition.clone().start(1);
+        let recover = || block_on(self.connect(0)?.recover(in_full.clone(), partition, &*floor));
         patiently(recover).unwrap();
     }
 
@@ -160,19 +165,22 @@ impl Party {
     }
 
     fn connect(&self, step: u64) -> Result<Client> {
+        self.builder(step).connect_blocking()
+    }
+
+    fn builder(&self, step: u64) -> Builder {
         let builder = Client::builder(&self.store).prefix(&self.prefix);
         let builder = builder.prefetch(Prefetch::pinned(step)).deadline(Duration::from_secs(6));
         let (definition, issued, asked) =
             (self.definition.clone(), self.issued.clone(), self.asked.clone());
-        let builder = match &self.remedy {
+        match &self.remedy {
             Remedy::Ledger(url) => builder.ledger(url),
             Remedy::Hook => builder.floor(&self.definition.name, move |request| {
                 asked.lock().push(request);
                 std::future::ready(Ok::<_, Infallible>(printed(&definition, issued.highest())))
             }),
             Remedy::Recover => builder,
-        };
-        builder.connect_blocking()
+        }
     }
 
     fn partition(&self) -> Option<&'static str> {

@@ -52,7 +52,7 @@ fn pgbouncer_in_transaction_mode() {
     let pooler = PgBouncer::start(&postgres);
     side_by_side(0..3, |each| {
         for builder in roles(&pooler.url(), &redis, &format!("pooled{each}")) {
-            use_fully(&builder().connect_blocking().unwrap()).unwrap();
+            use_fully(&builder().init().connect_blocking().unwrap()).unwrap();
         }
     });
 }
@@ -132,13 +132,13 @@ fn needs_just_the_grants(server: &SqlServer) {
     let (redis, url) = (Redis::start(), server.url_as("app", "secret"));
     server.sql(&grants().concat());
     for builder in roles(&url, &redis, "granted") {
-        use_fully(&builder().connect_blocking().unwrap()).unwrap();
+        use_fully(&builder().init().connect_blocking().unwrap()).unwrap();
     }
     for (index, grant) in grants().iter().enumerate() {
         let (rights, table) = grant["GRANT ".len()..].split_once(" ON ").unwrap();
         for right in rights.split(", ") {
             server.sql(&format!("REVOKE {right} ON {}", table.replace("TO", "FROM")));
-            let client = unbuffered(&url).prefix(format!("{right}{index}")).connect_blocking();
+            let client = unbuffered(&url).prefix(format!("{right}{index}")).init().connect_blocking();
             assert_fails(client.and_then(|client| use_fully(&client)), "setup", &["denied"]);
             server.sql(grant);
         }

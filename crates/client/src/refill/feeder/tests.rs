@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use idlease_broker::{Broker, Definition, Error, Floor, store::MemoryStore};
+use idlease_broker::{Broker, Definition, Error, Recovery, store::MemoryStore};
 use tokio::time::Instant;
 
 use super::Feeder;
@@ -80,8 +80,8 @@ impl Rig {
     }
 
     async fn set_floor(&self, floor: i64) {
-        let (broker, floor) = (&self.feeder.engine.broker, Floor::serial(floor));
-        broker.recover(&Definition::new("n"), None, &floor).await.unwrap();
+        let recovery = Recovery::above(Definition::new("n"), floor).all_partitions();
+        self.feeder.engine.broker.recover(recovery).await.unwrap();
         self.change_mark();
     }
 }

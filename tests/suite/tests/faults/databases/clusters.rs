@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::{FutureExt, future::join_all};
-use idlease_broker::store::{Change, CounterWrite, Value};
+use idlease_broker::store::{Change, CounterWrite, Revision, Value};
 use idlease_rig::{Galera, MariaDb};
 use idlease_suite::assert_distinct;
 use sqlx::{Connection, MySqlConnection};
@@ -33,7 +33,7 @@ async fn on_both_nodes(galera: &Galera) -> ([Arc<dyn Store>; 2], LeaseRequest) {
 async fn first_use(store: &Arc<dyn Store>, lease: &LeaseRequest, partition: String) -> Write {
     let guard = read(store).await.unwrap().cell.guard.unwrap();
     let counter = CounterId { partition: Some(partition.into()), ..lease.counter.clone() };
-    let change = Change::Put { revision: 0, guard, value: Value::Set(0) };
+    let change = Change::Put { revision: Revision(0), guard, value: Value::Set(0) };
     Write { counters: vec![CounterWrite { counter, change }], ..empty_write(lease) }
 }
 
@@ -76,7 +76,7 @@ async fn no_galera_node_leases_after_the_record_has_changed() {
     let galera = Galera::start();
     let ([first, second], lease) = on_both_nodes(&galera).await;
     let mut record = read(&second).await.unwrap().record.unwrap();
-    record.revision += 1;
+    record.revision.0 += 1;
     let write = Write { record: Some(record), ..empty_write(&lease) };
 
     // The lease checks the record, and is then held up at its counter. Meanwhile the record

@@ -1,6 +1,6 @@
 //! What PostgreSQL shows of a restore or a promotion, to a user with the least grants.
 
-use idlease_broker::store::Timeline;
+use idlease_broker::store::{Revision, Timeline};
 use idlease_rig::{Commits, PgBouncer, Postgres};
 use idlease_suite::SqliteFile;
 
@@ -32,7 +32,7 @@ async fn admits(store: &Arc<dyn Store>, lease: &LeaseRequest, timeline: &Timelin
     assert_eq!(store.write(&empty_write(&lease)).await, Ok(is_leased));
     let record = read(store).await.unwrap().record;
     let sequence = format!("new{}", fastrand::u64(..));
-    let create = Write { sequence, revision: 0, record, ..empty_write(&lease) };
+    let create = Write { sequence, revision: Revision(0), record, ..empty_write(&lease) };
     assert_eq!(store.write(&create).await, Ok(is_leased));
     is_leased
 }
