@@ -20,7 +20,7 @@ use crate::{
         succession,
     },
     error::{Error, Result, invalid},
-    in_use::InUse,
+    in_use::{Highest, InUse},
     name,
     record::{Record, State},
     store::CounterId,
@@ -47,7 +47,8 @@ pub struct Recovery {
 
 enum Evidence {
     Highest(Floor),
-    All(Box<dyn BufRead + Send>),
+    /// The lines, and whether they can be read in a moment.
+    All(Box<dyn BufRead + Send>, bool),
 }
 
 impl Recovery {
@@ -60,7 +61,18 @@ impl Recovery {
     /// From every ID or number in use, one a line and in any order. Where the format does not
     /// print the partition, that and a tab come first.
     pub fn in_use(definition: Definition, lines: impl BufRead + Send + 'static) -> Recovery {
-        Recovery { evidence: Evidence::All(Box::new(lines)), ..Recovery::above(definition, 0) }
+        Recovery {
+            evidence: Evidence::All(Box::new(lines), false),
+            ..Recovery::above(definition, 0)
+        }
+    }
+
+    /// [`Recovery::in_use`] for lines that are in memory.
+    pub fn listed(definition: Definition, lines: impl Into<String>) -> Recovery {
+        let lines = lines.into();
+        let is_short = lines.len() < 1 << 16;
+        let evidence = Evidence::All(Box::new(std::io::Cursor::new(lines)), is_short);
+        Recovery { evidence, ..Recovery::above(definition, 0) }
     }
 
     /// Says that the highest ID or number is that of one partition.
@@ -131,7 +143,7 @@ impl Broker {
     pub async fn recover(&self, recovery: Recovery) -> Result<Recovered> {
         let Recovery { definition, evidence, partition, is_for_all, is_dry_run } = recovery;
         let (name, partition) = (&definition.name, partition.as_deref());
-        let is_list = matches!(evidence, Evidence::All(_));
+        let is_list = matches!(evidence, Evidence::All(..));
         if (is_list && (is_for_all || partition.is_some())) || (is_for_all && partition.is_some()) {
             invalid!("a floor is for one partition, or for all, or comes from a list; choose one");
         }
@@ -139,7 +151,8 @@ impl Broker {
         let front = self.peek(&stored.id).await?;
         let open_from = front.map_or(stored.record.open_from, |front| front.record.open_from);
         let reopened = |view: &View| floors::reopened(view, open_from.max(view.record.open_from));
-        if reopened(&stored).is_some() && floors::has_lost_later_periods(&stored) && !is_list {
+        let is_reopened = reopened(&stored).is_some();
+        if is_reopened && floors::has_lost_later_periods(&stored) && !is_list {
             let advice = self.advise(Advice::GiveAllNumbers(name));
             invalid!(
                 "sequence \"{name}\" has printed dates that are yet to come, and their counters are gone; {advice}"
@@ -150,7 +163,9 @@ impl Broker {
 
         let floors = match evidence {
             Evidence::Highest(floor) => Floors::above(&view, &floor, partition, is_for_all)?,
-            Evidence::All(lines) => Floors::in_use(&view, read_in_use(&view, lines).await?),
+            Evidence::All(lines, is_short) => {
+                Floors::in_use(&view, read_in_use(&view, lines, is_short).await?)
+            }
         };
         let is_sound = !is_remade && record::open_doubt(&view).is_none();
         let is_partitioned = view.record.definition.partitioned;
@@ -235,6 +250,19 @@ impl Broker {
         }
     }
 
+    /// After a fault since `then`, more IDs may be in use than a floor from before it says.
+    fn check_same_epoch(&self, then: &View, now: &View) -> Result<()> {
+        match now
+            .record
+            .doubt
+            .as_ref()
+            .filter(|_| now.record.floor_epoch != then.record.floor_epoch)
+        {
+            Some(doubt) => Err(self.needs_floor(now, doubt.cause, None, None)),
+            None => Ok(()),
+        }
+    }
+
     /// A floor speaks of the store's present period, which must not be one that is long over.
     fn check_own_clock(&self, view: &View) -> Result<()> {
         let (here, there) = (view.rules.period((self.own_time)()), view.current_period());
@@ -283,14 +311,8 @@ impl Broker {
         self.announce().await?;
         pause_for(REPORT_WINDOW).await;
 
-        // A client that has caught the store going back meanwhile changes nothing about the floor.
-        // After any other fault, more IDs may be in use than it says.
         let now = self.amend(name, |now| {
-            let cause = now.record.doubt.as_ref().map_or(Cause::NewLineage, |doubt| doubt.cause);
-            let is_same = now.record.floor_epoch == view.record.floor_epoch;
-            if !is_same && cause != Cause::Rollback {
-                return Err(self.needs_floor(now, cause, None, None));
-            }
+            self.check_same_epoch(view, now)?;
             let record = floors.stored_in(now, view.current_period());
             let answer = if floors.only.is_some() { record::answered } else { record::vouched };
             Ok(answer(now, record, (self.own_time)()))
@@ -355,13 +377,18 @@ impl Broker {
 async fn read_in_use(
     view: &View,
     lines: Box<dyn BufRead + Send>,
-) -> Result<crate::in_use::Highest> {
+    is_short: bool,
+) -> Result<Highest> {
     let earlier = view.record.past.iter().map(|past| Rules::new(&past.definition));
     let reader = InUse {
         rules: view.rules.clone(),
         earlier: earlier.collect::<Result<_>>()?,
         from: view.current_period(),
     };
+    if is_short {
+        return reader.read(lines);
+    }
+    // This thread also refills every buffer.
     let read = tokio::task::spawn_blocking(move || reader.read(lines)).await;
     read.map_err(|failure| Error::Invalid(format!("cannot read the list: {failure}")))?
 }
