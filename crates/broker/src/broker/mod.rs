@@ -58,6 +58,9 @@ pub struct Broker {
     own_time: fn() -> Millis,
     /// Set once the ledger has answered, and was found set up and in its place.
     ledger_id: OnceLock<LedgerId>,
+    /// Set once the store was found set up, or was made. Looking takes five queries that are not
+    /// batched, which is too much for each of many sequences that are created at once.
+    was_set_up: tokio::sync::OnceCell<()>,
     /// Whether the SQL header is missing or names another place. The next write mends it.
     header_is_stale: AtomicBool,
     /// Until then, leases that do not need the ledger do not try it.
@@ -91,6 +94,7 @@ impl Broker {
             advisor: advice::unworded,
             own_time: || 0,
             ledger_id: OnceLock::new(),
+            was_set_up: tokio::sync::OnceCell::new(),
             header_is_stale: AtomicBool::new(false),
             ledger_away_until: Mutex::default(),
             reviewing: tokio::sync::Mutex::default(),

@@ -53,12 +53,15 @@ impl Broker {
     /// The same on the word that it is new, which takes nothing from another ledger. It does
     /// nothing if the store was set up already.
     pub async fn set_up_if_missing(&self) -> Result<()> {
-        if !self.last_word().is_redis()
-            && self.sql_header().await?.is_none_or(|header| header.names == Names::Arriving)
-        {
-            self.set_up(false).await?;
-        }
-        Ok(())
+        let look = || async {
+            if !self.last_word().is_redis()
+                && self.sql_header().await?.is_none_or(|header| header.names == Names::Arriving)
+            {
+                self.set_up(false).await?;
+            }
+            Ok(())
+        };
+        self.was_set_up.get_or_try_init(look).await.copied()
     }
 
     async fn set_up(&self, replaces_ledger: bool) -> Result<StoreReport> {
