@@ -29,6 +29,8 @@ pub enum Advice<'a> {
     PassLedger,
     /// Pass the right ledger, or rebuild this one from Redis.
     UseOtherLedger,
+    /// Use the ledger as the store, or else any SQL database.
+    UseSqlStore,
     /// Set the store or the ledger up, or else find the right one.
     SetUp,
     /// Say whether the ledger has moved, or is a copy.

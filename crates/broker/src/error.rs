@@ -94,6 +94,10 @@ pub enum Error {
 }
 
 impl Error {
+    /// How the cause ends when a server is refused because it shows no whole lineage.
+    pub(crate) const NO_LINEAGE: &str = "idlease could not tell when this server forgets, so it \
+        is safe neither alone nor with a ledger. Use a SQL database as the store";
+
     const MAY_BE_LOST: &str = " (Redis may have lost it: if it was ever used and not deleted, \
                                `recover` it, since `create` would repeat its IDs)";
 

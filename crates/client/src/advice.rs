@@ -42,6 +42,10 @@ pub(crate) fn advise(advice: &Advice, broker: &Broker) -> String {
             "use that one. Only if it is lost for good, stop its clients and run `{idlease} init`, \
              which rebuilds it here from Redis"
         ),
+        Advice::UseSqlStore => match broker.ledger() {
+            Some(ledger) => format!("pass --store {}, and no --ledger", shell_word(ledger.url())),
+            None => "pass --store with a sqlite:, postgres:// or mysql:// URL".into(),
+        },
         Advice::SetUp => format!(
             "If it is new, run `{idlease} init` once, or call .init(). If it is not, check the URL, \
              the folder, the mount and the prefix. If it is lost, run `{idlease} recover \

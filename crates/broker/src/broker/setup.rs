@@ -27,7 +27,7 @@ impl Broker {
     /// error, since leasing goes on without it while grants last.
     pub async fn check_setup(&self) -> Result<()> {
         match self.store.is_redis() {
-            true => drop(self.store.read(&CounterId::of(ANY_NAME)).await?),
+            true => self.check_redis().await?,
             false => drop(self.required_header().await?),
         }
         match self.ledger() {
@@ -35,6 +35,16 @@ impl Broker {
                 error.is_retryable().then(|| tracing::warn!("{error}")).ok_or(error)
             }),
             None => Ok(()),
+        }
+    }
+
+    /// Refuses a server that shows no whole lineage, and names the store to use instead.
+    async fn check_redis(&self) -> Result<()> {
+        match self.store.read(&CounterId::of(ANY_NAME)).await {
+            Err(Error::Setup { store, cause }) if cause.ends_with(Error::NO_LINEAGE) => {
+                Err(Error::setup(&store, format!("{cause}: {}", self.advise(Advice::UseSqlStore))))
+            }
+            read => read.map(drop),
         }
     }
 
@@ -63,7 +73,7 @@ impl Broker {
 
     async fn set_up(&self, replaces_ledger: bool) -> Result<StoreReport> {
         if self.store.is_redis() {
-            self.store.read(&CounterId::of(ANY_NAME)).await?;
+            self.check_redis().await?;
         }
         let is_made = !self.is_set_up().await?;
         if self.ledger.is_none() {

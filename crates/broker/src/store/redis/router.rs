@@ -262,10 +262,7 @@ impl Router {
                 setup("check the host's name, or name the certificate's signer in SSL_CERT_FILE")
             }
             (_, Some("MOVED")) if self.is_single() => setup("use a redis+cluster:// URL"),
-            (_, Some("NOLINEAGE")) => setup(
-                "idlease could not tell when this server forgets, so it is safe neither alone nor \
-                 with a ledger. Use a SQL database as the store: the ledger itself, if you have one",
-            ),
+            (_, Some("NOLINEAGE")) => setup(Error::NO_LINEAGE),
             (_, Some("WRONGTYPE")) => Error::Unreadable(format!("{text} (in {})", self.url)),
             (_, Some("NOPERM" | "ERR")) if !is_passing(&text) => setup(&format!(
                 "idlease needs Redis 6.2 or later, its keys, and these commands, inside scripts \
