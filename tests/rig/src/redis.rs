@@ -10,7 +10,7 @@ use redis::{Client, Connection, FromRedisValue, RedisResult, Value};
 use crate::certificate;
 use crate::port::{Port, loopback};
 use crate::process::Process;
-use crate::program::{program, scratch_dir};
+use crate::program::{output, program, scratch_dir};
 use crate::wait::wait_for;
 
 /// The name and password of the rig's own ACL user, so that a test may restrict `default`.
@@ -35,6 +35,12 @@ impl Redis {
     /// Starts a server with its append-only file on.
     pub fn with_aof() -> Self {
         Self::with(&["--appendonly", "yes"])
+    }
+
+    /// Starts a server that accepts `DEBUG`, which needs a setting since Redis 7.
+    pub fn with_debug() -> Self {
+        let is_redis_6 = output(server_program().arg("--version")).contains(" v=6.");
+        Self::with(if is_redis_6 { &[] } else { &["--enable-debug-command", "local"] })
     }
 
     /// Starts a server with extra arguments, such as `["--appendonly", "yes"]`.

@@ -1,0 +1,82 @@
+//! A store's clock that was wrong for a while neither opens a period again nor hides the date.
+
+use std::process::Command;
+
+use idlease_client::jiff::{Timestamp, civil::Date};
+use idlease_rig::{Proxy, Redis};
+
+use crate::{INVALID, NEEDS_FLOOR, assert_above, assert_says, for_each, site::Site};
+
+/// The line that creates a daily sequence, in a zone where no day ends while a test runs.
+fn create_daily() -> String {
+    let hours_after_noon = Timestamp::now().as_second() / 3600 % 24 - 12;
+    format!(
+        "create daily --format {{yyyy}}-{{MM}}-{{dd}}/{{seq:4}} --timezone Etc/GMT{hours_after_noon:+}"
+    )
+}
+
+fn set_a_day_back(proxy: &Proxy) {
+    let time = "redis.call('TIME')";
+    proxy.rewrite_scripts(time, &format!("{{ tostring({time}[1] - 86400), {time}[2] }}"));
+}
+
+fn date(number: &str) -> &str {
+    number.split_once('/').unwrap().0
+}
+
+#[test]
+fn a_loss_that_is_noticed_under_a_slow_clock_still_needs_a_floor_today() {
+    let mut redis = Redis::start();
+    let proxy = Proxy::to(redis.port());
+    let site = Site::on(proxy.redis_url());
+    site.ok(&create_daily());
+    let backup = redis.backup();
+    let printed = site.ok("next daily -n 5");
+
+    redis.restart_from(&backup);
+    set_a_day_back(&proxy);
+    site.refuses("next daily", NEEDS_FLOOR, "recover");
+    assert!(proxy.scripts_rewritten() > 0);
+    proxy.stop_rewriting();
+    site.refuses("next daily", NEEDS_FLOOR, "recover");
+
+    // Nothing was printed yesterday, but that must not pass for today's floor.
+    set_a_day_back(&proxy);
+    site.refuses("recover daily --above 0", INVALID, "put the wrong one right");
+    proxy.stop_rewriting();
+    site.ok(&format!("recover daily --above {}", printed[4]));
+    assert_above(&site.ok("next daily"), 5);
+}
+
+/// The same site with the process's clock, which is also SQLite's, 30 days ahead.
+fn next_month(site: &Site) -> Site {
+    let library = Command::new("faketime").args(["-m", "now", "printenv", "LD_PRELOAD"]).output();
+    let library = String::from_utf8(library.expect("faketime is installed").stdout).unwrap();
+    site.with("LD_PRELOAD", library.trim())
+        .with("FAKETIME", "+30d")
+        .with("DONT_FAKE_MONOTONIC", "1")
+}
+
+#[test]
+fn a_clock_that_was_ahead_gives_an_error_with_both_dates_until_recover_reopens_today() {
+    for_each(["", " --strict"], |option| {
+        let site = Site::sqlite();
+        site.ok(&(create_daily() + option));
+        let printed = site.ok("next daily -n 5");
+        let early = next_month(&site).text("next daily");
+        assert_ne!(date(&early), date(&printed[0]));
+
+        let complaint = site.refuses("next daily", NEEDS_FLOOR, "recover");
+        // A sweep leaves the day before the last one open, so a buffered sequence names that.
+        let eve = date(&early).parse::<Date>().unwrap().yesterday().unwrap().to_string();
+        assert!(complaint.contains(date(&early)) || complaint.contains(&eve), "{complaint}");
+        assert_says(&complaint, date(&printed[0]));
+
+        site.write("used", format!("{early}\n{}", printed.join("\n")));
+        site.ok("recover daily --from used");
+        let today = site.ok("next daily");
+        assert_eq!(date(&today[0]), date(&printed[0]));
+        assert_above(&today, 5);
+        assert_above(&next_month(&site).ok("next daily"), 1);
+    });
+}

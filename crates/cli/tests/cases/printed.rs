@@ -1,0 +1,43 @@
+//! What a name has printed stays printed, and no two numbers read as one.
+
+use idlease_client::Error;
+use pollster::block_on;
+
+use crate::{INVALID, assert_no_repeats, for_each, site::Site};
+
+#[test]
+fn a_new_definition_begins_above_all_that_the_name_has_printed() {
+    let probe = Site::sqlite();
+    probe.ok("create year --format {yyyy}-{seq} --timezone UTC");
+    let fixed = format!(" --format INV-{}-{{seq:4}}", &probe.text("next year")[..4]);
+    let dated = " --format INV-{yyyy}-{seq:4} --timezone UTC";
+    let histories = [&[&fixed, dated][..], &[dated, &fixed], &["", dated, ""]];
+    for_each(histories, |definitions| {
+        let (site, mut printed) = (Site::sqlite(), Vec::new());
+        for (options, count) in definitions.iter().zip([50, 1, 50]) {
+            site.ok(&format!("create invoice{options}"));
+            printed.extend(site.ok(&format!("next invoice -n {count}")));
+            site.ok("delete invoice");
+        }
+        assert_no_repeats(&printed);
+    });
+}
+
+#[test]
+fn a_number_is_no_integer_if_another_would_be_the_same_one() {
+    let site = Site::sqlite();
+    site.ok("create ticket --format {partition}{seq:4}");
+    let client = site.client();
+    let tickets = block_on(client.numbers("ticket")).unwrap();
+    let first =
+        |partition| block_on(tickets.partition(partition)).unwrap().next_blocking().unwrap();
+    assert_eq!(first("1").as_i64(), Ok(10_001));
+    let padded = first("01").as_i64();
+    assert!(matches!(padded, Err(Error::Invalid(_))), "{padded:?}");
+}
+
+#[test]
+fn minutes_in_the_place_of_a_month_are_refused_with_a_hint() {
+    let line = "create order --format CO{yy}{mm}-{seq:4} --reset year --timezone UTC";
+    Site::sqlite().refuses(line, INVALID, "MM");
+}
