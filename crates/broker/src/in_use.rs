@@ -135,3 +135,58 @@ fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>, number: u64) -> Resul
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Definition;
+
+    fn read(definition: &Definition, text: &str) -> Result<Vec<(String, i64)>> {
+        let reader =
+            InUse { rules: Rules::new(definition)?, earlier: Vec::new(), from: Period::NONE };
+        let highest = reader.read(text.as_bytes())?.into_iter();
+        Ok(highest
+            .map(|((partition, _), serial)| (partition.unwrap_or_default(), serial))
+            .collect())
+    }
+
+    #[test]
+    fn each_way_to_print_a_column_reads_alike() {
+        let printed = Definition::new("n").format("{partition}-{seq:3}");
+        let unprinted = Definition::new("n").partitioned();
+        for (definition, text) in [
+            (&printed, "b-007\na-009\na-010"),
+            (&printed, "\u{feff}Invoices\r\n\r\n\"a-010\"\r\nb-007;;\rNULL\r\n"),
+            (&printed, " number \n--------\n a-010\n b-007\n\n(2 rows)\n"),
+            (
+                &printed,
+                "+---+\n| number |\n+---+\n| a-010 |\n| b-007 |\n+---+\n2 rows in set (0.001 sec)\n",
+            ),
+            (&printed, "a\ta-010\nb\tb-007\n"),
+            (&unprinted, "tenant\tid\na\t10\nb\t7\na\t9\n"),
+            (&unprinted, " tenant | id \n---+---\n a | 10\n b |  7\n"),
+            (&unprinted, "\"a\",\"10\"\nb;7\n"),
+        ] {
+            assert_eq!(
+                read(definition, text),
+                Ok(vec![("a".into(), 10), ("b".into(), 7)]),
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_line_that_could_hide_a_number_is_refused() {
+        let plain = Definition::new("n");
+        for (definition, text, cause) in [
+            (&plain, "1\n1,234\n", "line 2"),
+            (&plain, "1\r\n\r\n1.2E+15\r\n", "line 3"),
+            (&plain, "id\n", "no number"),
+            (&plain, &"7".repeat(MAX_LINE + 1), "longer than"),
+            (&plain.clone().partitioned(), "5\n", "lacks its partition"),
+        ] {
+            let error = read(definition, text).unwrap_err().to_string();
+            assert!(error.contains(cause), "{text}: {error}");
+        }
+    }
+}

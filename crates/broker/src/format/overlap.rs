@@ -181,3 +181,85 @@ impl Printer<'_> {
         (date.within(self.format.reset) >= from).then_some((serial, date))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use crate::{
+        Definition, Period, Rules,
+        record::{Past, StoredFloor},
+    };
+
+    /// 15 January 2027.
+    const NOW: i64 = 1_800_000_000_000;
+    const DAY: i64 = 86_400_000;
+
+    fn rules(format: &str) -> Option<Rules> {
+        let mut definition = Definition::new("n").format(format);
+        definition.timezone = format.contains("yy").then(|| "UTC".to_owned());
+        Rules::new(&definition).ok()
+    }
+
+    fn floor(old: &Rules, highest: i64, new: &Rules) -> Option<StoredFloor> {
+        let highest = Some(StoredFloor { above: highest, through: old.date(NOW) });
+        let past = Past { definition: old.definition().clone(), swept: Period::NONE, highest };
+        new.overlap(&past, new.period(NOW)).unwrap()
+    }
+
+    #[test]
+    fn the_floor_is_no_higher_than_it_must_be() {
+        for (old, new, above) in [
+            ("INV-2027-{seq:4}", "INV-{yyyy}-{seq:4}", Some(41)),
+            ("INV-2026-{seq:4}", "INV-{yyyy}-{seq:4}", None),
+            ("{yyyyMMdd}{seq:3}", "{seq}", Some(20_270_115_041)),
+            ("{seq}", "{yyyyMMdd}{seq:3}", None),
+            ("A1{seq:2}", "A{seq:3}", Some(141)),
+            ("A-{seq}", "B-{seq}", None),
+        ] {
+            let floor = floor(&rules(old).unwrap(), 41, &rules(new).unwrap());
+            assert_eq!(floor.map(|floor| floor.above), above, "{old} and {new}");
+        }
+    }
+
+    #[test]
+    fn above_its_floor_no_format_prints_a_text_of_another() {
+        let pieces = ["", "", "1", "2", "27", "0", "-", "{yy}", "{yyMM}", "{partition}"];
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut format = || loop {
+            let [before, middle, after] = [(); 3].map(|()| random.choice(pieces).unwrap());
+            let serial = random.choice(["{seq}", "{seq:2}", "{seq:3}"]).unwrap();
+            if let Some(rules) = rules(&format!("{before}{middle}{serial}{after}")) {
+                return rules;
+            }
+        };
+        let texts = |rules: &Rules, time, serials: std::ops::RangeInclusive<i64>| {
+            let partitions =
+                ["1", "2", "27", "1-"].map(|p| rules.definition().partitioned.then_some(p));
+            let print =
+                |serial| partitions.map(|partition| rules.render(time, partition, serial).ok());
+            serials.flat_map(print).flatten().map(|number| number.to_string()).collect::<Vec<_>>()
+        };
+        let mut collisions = 0;
+        for _ in 0..150 {
+            let (old, new) = (format(), format());
+            let printed: HashSet<_> = texts(&old, NOW, 1..=120).into_iter().collect();
+            let floor = floor(&old, 120, &new);
+            for time in [NOW, NOW + 40 * DAY] {
+                let above =
+                    floor.filter(|floor| new.period(time) <= floor.through).map_or(0, |f| f.above);
+                let repeats = |first: i64| {
+                    texts(&new, time, first..=400).iter().any(|text| printed.contains(text))
+                };
+                assert!(
+                    !repeats(above.saturating_add(1)),
+                    "{:?} after {:?}",
+                    new.definition(),
+                    old.definition()
+                );
+                collisions += u32::from(repeats(1));
+            }
+        }
+        assert!(collisions > 10, "the formats must be able to collide, and did {collisions} times");
+    }
+}

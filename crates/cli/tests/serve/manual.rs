@@ -97,6 +97,13 @@ fn the_pool_commands_print_what_is_shown() {
 }
 
 #[test]
+fn a_restore_and_a_copy_for_staging_go_as_shown() {
+    let (redis, staging) = (Redis::start(), Redis::start());
+    let addresses = [("redis://127.0.0.1:6379", redis.url()), ("redis://staging", staging.url())];
+    Terminal::new(addresses).follow("docs/safety.md");
+}
+
+#[test]
 fn the_migrations_continue_their_sources() {
     let (redis, ledger, old) = (Redis::start(), Postgres::start(), MariaDb::start());
     old.sql(

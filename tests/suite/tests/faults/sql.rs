@@ -138,7 +138,8 @@ fn needs_just_the_grants(server: &SqlServer) {
         let (rights, table) = grant["GRANT ".len()..].split_once(" ON ").unwrap();
         for right in rights.split(", ") {
             server.sql(&format!("REVOKE {right} ON {}", table.replace("TO", "FROM")));
-            let client = unbuffered(&url).prefix(format!("{right}{index}")).init().connect_blocking();
+            let client =
+                unbuffered(&url).prefix(format!("{right}{index}")).init().connect_blocking();
             assert_fails(client.and_then(|client| use_fully(&client)), "setup", &["denied"]);
             server.sql(grant);
         }
