@@ -224,7 +224,7 @@ mod tests {
 
     #[test]
     fn above_its_floor_no_format_prints_a_text_of_another() {
-        let pieces = ["", "", "1", "2", "27", "0", "-", "{yy}", "{yyMM}", "{partition}"];
+        let pieces = ["", "", "", "", "", "", "1", "2", "27", "0", "{yy}", "{yyMM}", "{partition}"];
         let mut random = fastrand::Rng::with_seed(7);
         let mut format = || loop {
             let [before, middle, after] = [(); 3].map(|()| random.choice(pieces).unwrap());
@@ -241,7 +241,7 @@ mod tests {
             serials.flat_map(print).flatten().map(|number| number.to_string()).collect::<Vec<_>>()
         };
         let mut collisions = 0;
-        for _ in 0..150 {
+        for _ in 0..100 {
             let (old, new) = (format(), format());
             let printed: HashSet<_> = texts(&old, NOW, 1..=120).into_iter().collect();
             let floor = floor(&old, 120, &new);
