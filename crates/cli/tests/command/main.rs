@@ -3,7 +3,10 @@
 mod processes;
 mod usage;
 
-use std::{process::{Command, Output}, sync::atomic::{AtomicBool, Ordering::Relaxed}};
+use std::{
+    process::{Command, Output},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use tempfile::TempDir;
 

@@ -103,7 +103,8 @@ fn bad_input_names_its_cause_and_consumes_nothing() {
         ("--prefix a{b list", 2, "key prefix"),
         ("--store localhost:6379 list", 2, "must begin with"),
         ("--store sqlite::memory: list", 2, "path of a file"),
-        ("--store sqlite:/no/such/folder/ids.db list", 8, "unable to open"),
+        ("--store sqlite:/no/such/folder/ids.db list", 8, "no such store"),
+        ("--store sqlite:/no/such/folder/ids.db init", 8, "unable to open"),
         ("--ledger sqlite:ledger.db list", 2, "behind Redis"),
         (&format!("--store redis://{} list", "x".repeat(5000)), 2, "limit is 4096"),
     ] {

@@ -117,7 +117,7 @@ fn what_is_not_a_pool_is_refused() {
     let sql = site::connect(site.ledger.as_deref().unwrap(), None);
     assert_fails(block_on(Pool::new(&sql, "codes")), "pools are kept in Redis only");
 
-    let client = site::connect(&site.redis.url(), None);
+    let client = site::connect(&site.redis.url(), site.ledger.as_deref());
     block_on(client.create_new(Definition::new("pool:codes").start(0))).unwrap();
     assert_fails(block_on(site::pool(&client).load(&codes(1, 5), Origin::New)), "is not a pool's");
     let named = |length| block_on(Pool::new(&client, &"x".repeat(length)));

@@ -123,8 +123,10 @@ fn a_store_moves_with_its_definitions_and_partitions() {
         let ledger = old.ledger.iter().map(|url| format!(" --from-ledger {url}"));
         let import =
             format!("import idlease {} --watch 0{}", old.store, ledger.collect::<String>());
+        let listed = old.run("list");
         new.run(&import);
-        assert_eq!(new.run("list"), old.run("list"));
+        assert_eq!([new.run("list"), old.run("list")], [listed, String::new()]);
+        assert!(old.fail("next orders --create", 4).contains("has moved to"));
         for (partition, serial) in [("eu", 31 + hop), ("us", 3 + hop), (&format!("new{hop}"), 1)] {
             let number = new.run(&format!("next invoice --partition {partition}"));
             assert!(number.ends_with(&format!("-{serial:04}")), "{number} after hop {hop}");

@@ -105,9 +105,10 @@ fn buffering_clients_cross_midnight_under_load_and_a_clock_that_steps_back_repea
     let store = Arc::new(MemoryStore::default());
     let set_time = |time| store.contents().now = at(time).as_millisecond();
     let start = || {
-        let client =
-            block_on(Client::builder("").init().connect_to(Broker::with_stores(store.clone(), None)))
-                .unwrap();
+        let client = block_on(
+            Client::builder("").init().connect_to(Broker::with_stores(store.clone(), None)),
+        )
+        .unwrap();
         open(&client, &dated("{yyyyMMdd}{seq:9}", "UTC"))
     };
     set_time("2019-02-17T23:59:00Z");

@@ -58,7 +58,8 @@ fn dates_never_fall_back_for_a_client_that_starts_after_the_clock_did() {
         let next_at = |time: &str| {
             store.contents().now = time.parse::<Timestamp>().unwrap().as_millisecond();
             block_on(async {
-                let client = Client::builder("").init()
+                let client = Client::builder("")
+                    .init()
                     .connect_to(Broker::with_stores(store.clone(), None))
                     .await?;
                 client

@@ -3,7 +3,8 @@
 use idlease_broker::{
     Counter, Definition, Period, Want,
     store::{
-        Change, CounterId, CounterWrite, LeaseRequest, Leased, Registry, Revision, RunId, Snapshot, Value, Write,
+        Change, CounterId, CounterWrite, LeaseRequest, Leased, Registry, Revision, RunId, Snapshot,
+        Value, Write,
     },
 };
 
@@ -53,16 +54,8 @@ pub async fn leases_check_every_condition(subject: &Subject) {
             .unwrap()
     );
     let (lineage, revision, run) = (write.lineage.clone(), write.revision, guard.run);
-    let good = LeaseRequest {
-        counter,
-        lineage,
-        revision,
-        run,
-        last: 10,
-        limit: 1000,
-        least: 5,
-        most: 50,
-    };
+    let good =
+        LeaseRequest { counter, lineage, revision, run, last: 10, limit: 1000, least: 5, most: 50 };
 
     let valueless =
         CounterId { period: Period::from_bits(0x1414 << 48 | 1), ..good.counter.clone() };

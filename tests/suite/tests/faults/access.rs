@@ -1,7 +1,7 @@
 //! Logins, sockets, and the least that a Redis user must be allowed.
 
 use idlease_broker::store::redis::{ACL_CLUSTER_COMMANDS, ACL_COMMANDS};
-use idlease_client::{Client, Result};
+use idlease_client::{Cause, Client, Result};
 use idlease_rig::{Cluster, Redis, Sentinels};
 use idlease_suite::{SqliteFile, block_on};
 
@@ -61,12 +61,15 @@ fn without_info_connecting_fails_and_names_what_to_grant() {
 }
 
 #[test]
-fn with_config_and_wait_denied_a_restart_heals_by_file_or_by_ledger() {
+fn with_config_denied_a_restart_heals_by_ledger_but_not_by_file() {
     let by_acl = format!("--user app {}", rules(ACL_COMMANDS));
     let by_renaming =
         "--user app on >secret ~* +@all --rename-command CONFIG x --rename-command WAIT y";
-    let cases = [&*by_acl, by_renaming].map(|denial| [(denial, "yes"), (denial, "no")]);
-    side_by_side(cases.concat(), |(denial, aof)| {
+    let but_for_get = format!("{by_acl} +config|get");
+    let cases =
+        [&*by_acl, by_renaming].map(|denial| [(denial, "yes", false), (denial, "no", true)]);
+    let cases = cases.into_iter().flatten().chain([(&*but_for_get, "yes", true)]);
+    side_by_side(cases, |(denial, aof, heals)| {
         let args: Vec<_> = denial.split_whitespace().chain(["--appendonly", aof]).collect();
         let (mut redis, ledger, issued) =
             (Redis::with(&args), SqliteFile::new(), Issued::default());
@@ -75,7 +78,10 @@ fn with_config_and_wait_denied_a_restart_heals_by_file_or_by_ledger() {
             create(if aof == "yes" { builder } else { builder.ledger(ledger.url()) });
         issued.take(&sequence, 1_000_000);
         redis.restart();
-        issued.take(&sequence, 1_000_000);
+        match heals {
+            true => drop(issued.take(&sequence, 1_000_000)),
+            false => assert_eq!(stoppage(|| sequence.next_blocking()), Cause::NewLineage),
+        }
     });
 }
 

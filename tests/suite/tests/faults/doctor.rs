@@ -19,7 +19,7 @@ fn assert_column(builder: Builder, deployment: Deployment) {
         _ => &[NeedsFloor, NeedsFloor, NeedsFloor, NeedsFloor, CarriesOn],
     };
     assert_eq!((diagnosis.deployment, &*outcomes), (deployment, column));
-    let advises_a_ledger = diagnosis.advice.is_some_and(|advice| advice.contains("--ledger"));
+    let advises_a_ledger = diagnosis.advice.is_some_and(|advice| advice.contains("add a ledger"));
     assert_eq!(advises_a_ledger, column.contains(&NeedsFloor));
 }
 

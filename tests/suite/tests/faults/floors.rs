@@ -67,7 +67,8 @@ fn a_counter_that_returns_to_one_clients_segment_skips_the_others() {
 #[test]
 fn a_recovery_skips_little() {
     // A quiet sequence, and a bounded one whose demand would use it up in minutes.
-    side_by_side([(i64::MAX, 10, 25_000), (1_000_000, 300_000, 10_000)], |(max, taken, most)| {
+    let cases = [(i64::MAX, 10, 0..=64), (1_000_000, 300_000, 1..=10_000)];
+    side_by_side(cases, |(max, taken, allowed)| {
         on_each_setup(|redis, builder, issued| {
             let builder = builder().prefetch(Prefetch::default());
             let (_, sequence) = create_and_open(builder, orders().max(max));
@@ -78,7 +79,7 @@ fn a_recovery_skips_little() {
             redis.restart();
             issued.take(&sequence, 50_000);
             let skipped = issued.highest() - taken as i64 - 50_000;
-            assert!((1..=most).contains(&skipped), "{skipped} skipped of {max}");
+            assert!(allowed.contains(&skipped), "{skipped} skipped of {max}");
         });
     });
 }

@@ -2,11 +2,20 @@
 
 use std::time::Duration;
 
-use idlease_client::{Cause, Definition};
-use idlease_rig::{Postgres, Redis};
+use idlease_client::{Cause, Client, Definition, MAX_BATCH, Sequence};
+use idlease_rig::{Postgres, Redis, wait_until};
 use idlease_suite::{SqliteFile, block_on};
 
 use crate::support::*;
+
+/// Takes IDs steadily, until that demand has earned this much room under the ceiling.
+fn earn_room(client: &Client, sequence: &Sequence, issued: &Issued, room: i64) {
+    wait_until("there is room under the ceiling", PATIENCE, || {
+        issued.take(sequence, 1000);
+        let status = patiently(|| block_on(client.show("orders", None))).unwrap();
+        status.ceiling.unwrap() - issued.highest() >= room
+    });
+}
 
 #[test]
 fn two_primaries_that_both_serve_never_overlap() {
@@ -29,8 +38,9 @@ fn an_outage_goes_unnoticed_while_the_ceiling_lasts() {
     let (redis, mut ledger, issued) = (Redis::start(), Postgres::start(), Issued::default());
     let url = ledger.url();
     let builder = || unbuffered(redis.url()).ledger(&url).deadline(Duration::from_secs(3));
-    let (_, running) = create(builder());
-    issued.take(&running, 1);
+    let (client, running) = create(builder());
+    earn_room(&client, &running, &issued, 8000);
+    let before = issued.highest();
     ledger.kill();
 
     let (client, started_since) = open(builder());
@@ -38,9 +48,9 @@ fn an_outage_goes_unnoticed_while_the_ceiling_lasts() {
     for sequence in [&running, &started_since].repeat(40) {
         issued.try_take(sequence, 100).unwrap();
     }
-    assert_fails(running.take_blocking(1_000_000), "unavailable", &["postgres://"]);
+    assert_fails(running.take_blocking(MAX_BATCH), "unavailable", &["postgres://"]);
     ledger.restart();
-    assert_eq!(issued.take(&running, 1_000_000), 8002);
+    assert_eq!(issued.take(&running, MAX_BATCH), before + 8001);
 }
 
 #[test]
@@ -59,17 +69,20 @@ fn a_different_ledger_is_refused() {
 #[test]
 fn a_client_without_the_ledger_can_neither_raise_a_ceiling_nor_recover() {
     let (redis, ledger, issued) = (Redis::start(), SqliteFile::new(), Issued::default());
-    issued.take(&create(unbuffered(redis.url()).ledger(ledger.url())).1, 1);
-    let (client, without) = open(unbuffered(redis.url()));
-    assert_eq!(issued.take(&without, 1), 2);
+    let (with_ledger, with) = create(unbuffered(redis.url()).ledger(ledger.url()));
+    earn_room(&with_ledger, &with, &issued, 1);
+    block_on(with_ledger.close());
+    let ((client, without), before) = (open(unbuffered(redis.url())), issued.highest());
+    assert_eq!(issued.take(&without, 1), before + 1);
 
     let words = ["has a ledger", "--ledger URL"];
-    assert_fails(without.take_blocking(1_000_000), "setup", &words);
+    assert_fails(without.take_blocking(MAX_BATCH), "setup", &words);
     assert_fails(block_on(client.recover(orders(), None, 1_000_000)), "setup", &words);
     redis.run(&["FLUSHALL"]);
     assert_fails(without.next_blocking(), "setup", &words);
 
-    issued.take(&open(unbuffered(redis.url()).ledger(ledger.url())).1, 1);
+    let (with_ledger, with) = open(unbuffered(redis.url()).ledger(ledger.url()));
+    earn_room(&with_ledger, &with, &issued, 1);
     issued.take(&without, 1);
 }
 
@@ -89,8 +102,10 @@ fn a_ledger_is_added_to_sequences_in_use_without_a_gap() {
 
         let (client, with) = open(with_ledger().init());
         assert_eq!(issued.take(&with, 1000), 1001);
-        assert_eq!(issued.take(&without, 1000), 2001);
-        assert_eq!(issued.take(&with, 1_000_000), 3001);
+        earn_room(&client, &with, &issued, 1000);
+        let before = issued.highest();
+        assert_eq!(issued.take(&without, 1000), before + 1);
+        assert_eq!(issued.take(&with, 1_000_000), before + 1001);
 
         // Setting the ledger up gave it the sequence that has not been used since, too.
         drop((client, with, without));

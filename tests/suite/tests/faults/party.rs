@@ -3,7 +3,8 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use idlease_client::{
-    Builder, Client, Definition, Error, FloorRequest, Numbers, Outcome, Prefetch, Result, jiff::Timestamp,
+    Builder, Client, Definition, Error, FloorRequest, Numbers, Outcome, Prefetch, Result,
+    jiff::Timestamp,
 };
 use idlease_rig::wait_until;
 use idlease_suite::block_on;

@@ -28,7 +28,7 @@ fn mariadb() {
 fn put_to_the_test(server: &mut SqlServer, create_user: &str) {
     survives_kill_9(server);
     survives_silence(server);
-    going_back_stops_the_sequence(&server.url(), |statement| drop(server.sql(statement)));
+    going_back_repeats_nothing(&server.url(), |statement| drop(server.sql(statement)));
     server.sql(create_user);
     needs_just_the_grants(server);
 }
@@ -36,7 +36,7 @@ fn put_to_the_test(server: &mut SqlServer, create_user: &str) {
 #[test]
 fn sqlite() {
     let file = SqliteFile::new();
-    going_back_stops_the_sequence(&file.url(), |statement| {
+    going_back_repeats_nothing(&file.url(), |statement| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         runtime.block_on(async {
             let mut connection = SqliteConnection::connect(&file.url()).await.unwrap();
@@ -90,9 +90,14 @@ fn survives_silence(server: &SqlServer) {
     under_load(&running, 1, || proxy.silence());
 }
 
-fn going_back_stops_the_sequence(url: &str, run: impl Fn(&str)) {
-    let redis = Redis::start();
-    let roles = roles(url, &redis, "restored").map(|builder| {
+/// It stops a store, and a ledger whose Redis is lost as well. A Redis that is whole raises its
+/// ledger.
+fn going_back_repeats_nothing(url: &str, run: impl Fn(&str)) {
+    let (mut lost, whole) = (Redis::start(), Redis::start());
+    let [_, raised] = roles(url, &whole, "raised");
+    let (behind_whole, ever_issued) = (create(raised()).1, Issued::default());
+    ever_issued.take(&behind_whole, 1000);
+    let roles = roles(url, &lost, "restored").map(|builder| {
         let (_, sequence) = create(builder());
         let issued = Issued::default();
         issued.take(&sequence, 1000);
@@ -106,8 +111,16 @@ fn going_back_stops_the_sequence(url: &str, run: impl Fn(&str)) {
         issued.take(sequence, 1_000_000);
         open(builder().prefetch(Prefetch::pinned(100)))
     });
+    ever_issued.take(&behind_whole, 1_000_000);
+    drop(behind_whole);
+    lost.kill();
     let restore = tables.map(|t| format!("DELETE FROM {t}; INSERT INTO {t} SELECT * FROM old_{t}"));
     run(&format!("BEGIN; {}; COMMIT", restore.join("; ")));
+    lost.restart_empty();
+
+    assert_eq!(ever_issued.take(&open(raised()).1, 1), 1_001_001);
+    whole.run(&["FLUSHALL"]);
+    assert!(ever_issued.take(&open(raised()).1, 1) > 1_001_001);
 
     side_by_side(
         roles.into_iter().zip(holders),
@@ -138,7 +151,8 @@ fn needs_just_the_grants(server: &SqlServer) {
         let (rights, table) = grant["GRANT ".len()..].split_once(" ON ").unwrap();
         for right in rights.split(", ") {
             server.sql(&format!("REVOKE {right} ON {}", table.replace("TO", "FROM")));
-            let client = unbuffered(&url).prefix(format!("{right}{index}")).init().connect_blocking();
+            let client =
+                unbuffered(&url).prefix(format!("{right}{index}")).init().connect_blocking();
             assert_fails(client.and_then(|client| use_fully(&client)), "setup", &["denied"]);
             server.sql(grant);
         }

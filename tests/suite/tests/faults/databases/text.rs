@@ -8,7 +8,7 @@ use crate::support::{assert_fails, unbuffered};
 
 /// Creates a sequence with one client, and prints its first number with another.
 fn first_number(url: &str, name: &str, format: &str) -> Result<String> {
-    let connect = || unbuffered(url).connect_blocking();
+    let connect = || unbuffered(url).init().connect_blocking();
     block_on(connect()?.create_new(Definition::new(name).format(format)))?;
     let client = connect()?;
     Ok(block_on(client.numbers(name))?.next_blocking()?.to_string())
@@ -19,8 +19,10 @@ async fn keeps_formats_and_headers(url: &str) {
     assert_eq!(first_number(url, "sales", "订{seq:4}").unwrap(), "订0001");
     assert_eq!(first_number(url, "returns", "退é📦{seq:4}").unwrap(), "退é📦0001");
     let header = "订 é 📦 %41 \\u0041 \0 ";
-    assert_eq!(store.put_header(None, header).await, Ok(true));
+    let old = store.header().await.unwrap();
+    assert_eq!(store.put_header(old.as_deref(), header).await, Ok(true));
     assert_eq!(store.header().await.unwrap().as_deref(), Some(header));
+    assert_eq!(store.put_header(Some(header), &old.unwrap()).await, Ok(true));
 }
 
 #[tokio::test]
