@@ -1,5 +1,6 @@
 //! The command, as built.
 
+mod import;
 mod processes;
 mod usage;
 
@@ -8,25 +9,54 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+use idlease_rig::Redis;
 use tempfile::TempDir;
 
-/// The command with a data folder of its own, and perhaps a store.
+/// The command with a data folder of its own, and perhaps a store and a ledger.
 struct Idlease {
     data: TempDir,
     store: Option<String>,
+    ledger: Option<String>,
     has_store: AtomicBool,
 }
 
 impl Idlease {
     fn new(store: impl Into<Option<String>>) -> Idlease {
-        Idlease { data: TempDir::new().unwrap(), store: store.into(), has_store: false.into() }
+        let data = TempDir::new().unwrap();
+        Idlease { data, store: store.into(), ledger: None, has_store: false.into() }
+    }
+
+    /// With a SQLite file that does not exist yet.
+    fn sqlite() -> Idlease {
+        let idlease = Idlease::new(None);
+        Idlease {
+            store: Some(format!("sqlite:{}/ids.db", idlease.data.path().display())),
+            ..idlease
+        }
+    }
+
+    /// With a SQLite ledger that is set up.
+    fn with_ledger(redis: &Redis) -> Idlease {
+        let Idlease { data, store: ledger, has_store, .. } = Idlease::sqlite();
+        Idlease { data, store: Some(redis.url()), ledger, has_store }.set_up()
+    }
+
+    fn set_up(self) -> Idlease {
+        self.ok("init");
+        self
+    }
+
+    fn store(&self) -> &str {
+        self.store.as_deref().unwrap()
     }
 
     /// The command for `line`, whose arguments hold no spaces.
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_idlease"));
         command.env_clear().env("XDG_DATA_HOME", self.data.path()).env("HOME", self.data.path());
-        command.envs(self.store.iter().map(|url| ("IDLEASE_STORE", url))).args(line.split(' '));
+        command.envs(self.store.iter().map(|url| ("IDLEASE_STORE", url)));
+        command.envs(self.ledger.iter().map(|url| ("IDLEASE_LEDGER", url)));
+        command.current_dir(&self.data).args(line.split(' '));
         command
     }
 

@@ -24,12 +24,8 @@ fn together<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
 #[test]
 fn processes_that_start_together_on_a_new_sequence_get_disjoint_ids() {
     let redis = Redis::start();
-    let with_ledger = Idlease::new(redis.url());
-    let ledger = format!(" --ledger sqlite:{}/ledger.db", with_ledger.data.path().display());
-    with_ledger.ok(&format!("init{ledger}"));
-    for (idlease, ledger) in [(Idlease::new(None), ""), (with_ledger, &ledger)] {
-        let printed =
-            together(8, |_| idlease.ok(&format!("next orders --create -n 100{ledger}"))).concat();
+    for idlease in [Idlease::new(None), Idlease::with_ledger(&redis)] {
+        let printed = together(8, |_| idlease.ok("next orders --create -n 100")).concat();
         let mut ids: Vec<i64> = printed.lines().map(|id| id.parse().unwrap()).collect();
         ids.sort();
         assert_eq!(ids, (1..=800).collect::<Vec<_>>());

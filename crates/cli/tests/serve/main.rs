@@ -1,10 +1,9 @@
-//! `idlease serve`, `idlease import` and the manual's commands, through the built binary.
+//! `idlease serve` and the manual's commands, through the built binary.
 
 mod access;
 mod api;
 mod chromium;
 mod faults;
-mod import;
 mod limits;
 mod manual;
 mod monitoring;
