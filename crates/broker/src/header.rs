@@ -55,6 +55,8 @@ impl SqlHeader {
 pub(crate) struct RedisHeader {
     pub version: HeaderVersion,
     pub ledger: LedgerId,
+    /// Its path, if it is a file.
+    pub file: Option<String>,
     /// The last sign that a copy of the ledger was used with this Redis, for `doctor` to tell.
     pub second_ledger: Option<String>,
 }

@@ -175,5 +175,11 @@ fn store_report(
     if !report.stopped.is_empty() {
         writeln!(out, "Give each its floor with `idlease recover NAME --from FILE`.")?;
     }
+    if report.may_lack_names {
+        writeln!(
+            out,
+            "Recover any that is missing here too. Then `idlease recover --nothing-lost` lets new ones be ensured."
+        )?;
+    }
     Ok(())
 }

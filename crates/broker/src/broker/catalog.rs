@@ -180,7 +180,7 @@ impl Broker {
         let proves = |header: &crate::header::SqlHeader| {
             header.proves_new(&view.id.sequence, view.timeline.as_ref())
         };
-        let header = self.required_header().await?;
+        let header = self.fresh_header().await?;
         if !proves(&header)
             && self.ledger.is_some()
             && header.names == Names::All

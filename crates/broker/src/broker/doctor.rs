@@ -112,13 +112,9 @@ impl Broker {
                 (Deployment::OtherRedis, redis([NeedsFloor; 4]), Some(advice))
             }
         };
-        if !matches!(deployment, Deployment::OtherRedis | Deployment::RedisWithAof) {
-            let header = self.required_header().await?;
-            if !header.proves_new("", self.timeline().await?.as_ref()) {
-                let lacks =
-                    "the store may lack sequences that were in use, so `ensure` creates none";
-                warnings.push(format!("{lacks} until you say that nothing more is lost"));
-            }
+        if !self.last_word().is_redis() && self.may_lack_names().await? {
+            let lacks = "the store may lack sequences that were in use, so `ensure` creates none";
+            warnings.push(format!("{lacks} until `recover` is told that nothing more is lost"));
         }
         let (store, ledger) =
             (self.store.url().to_owned(), self.ledger().map(|l| l.url().to_owned()));

@@ -6,12 +6,14 @@
 mod catalog;
 mod doctor;
 mod errors;
+mod headers;
 #[cfg(feature = "import")]
 pub mod import;
 mod lease;
 mod manifest;
 mod read;
 mod recover;
+mod replace;
 mod restore;
 mod settle;
 mod setup;
@@ -20,7 +22,10 @@ mod sweep;
 
 use std::{
     collections::HashMap,
-    sync::{Arc, OnceLock, atomic::AtomicBool},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicU64},
+    },
 };
 
 pub use catalog::LEAD;
@@ -36,6 +41,7 @@ use crate::{
     Advisor, FloorHook, Millis, advice,
     decide::step::Place,
     error::{Result, invalid},
+    header::SqlHeader,
     retry::Rounds,
     store::{Address, Pulse, Store},
     token::LedgerId,
@@ -63,6 +69,9 @@ pub struct Broker {
     was_set_up: tokio::sync::OnceCell<()>,
     /// Whether the SQL header is missing or names another place. The next write mends it.
     header_is_stale: AtomicBool,
+    /// How many readings of the SQL header have begun, and the last with its number.
+    header_readings: AtomicU64,
+    last_header: tokio::sync::Mutex<Option<(u64, SqlHeader)>>,
     /// Until then, leases that do not need the ledger do not try it.
     ledger_away_until: Mutex<Option<Instant>>,
     /// Held while all sequences are looked at, because one has shown that the store went back.
@@ -96,6 +105,8 @@ impl Broker {
             ledger_id: OnceLock::new(),
             was_set_up: tokio::sync::OnceCell::new(),
             header_is_stale: AtomicBool::new(false),
+            header_readings: AtomicU64::new(0),
+            last_header: tokio::sync::Mutex::default(),
             ledger_away_until: Mutex::default(),
             reviewing: tokio::sync::Mutex::default(),
         }

@@ -1,4 +1,4 @@
-//! Finding sequences. Nothing here writes, so a fault that it meets is left for the next lease.
+//! Finding sequences. A fault that is met here is left for the next lease to mend.
 
 use std::sync::Arc;
 
@@ -19,7 +19,12 @@ use crate::{
 impl Broker {
     /// Reads a sequence, so that its counters can be leased from.
     pub async fn open(&self, name: &str) -> Result<Arc<CachedRecord>> {
-        Ok(CachedRecord::of(&self.find(name).await?))
+        match self.find(name).await {
+            Err(error) if error == self.refusal(name, Refusal::OtherLedger) => {
+                Err(self.stand_down(name).await)
+            }
+            found => Ok(CachedRecord::of(&found?)),
+        }
     }
 
     /// The definitions of all sequences, by name.

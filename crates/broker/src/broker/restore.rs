@@ -29,6 +29,8 @@ pub struct StoreReport {
     pub running: Vec<String>,
     /// The sequences that need a floor, for all or some of their partitions.
     pub stopped: Vec<String>,
+    /// Whether the store may lack sequences that were in use, so that `ensure` creates none.
+    pub may_lack_names: bool,
 }
 
 impl Broker {
@@ -37,6 +39,9 @@ impl Broker {
     pub async fn recover_restored(&self) -> Result<StoreReport> {
         let is_made = !self.is_set_up().await?;
         if is_made {
+            if self.ledger.is_some() {
+                self.check_no_other_ledger().await?;
+            }
             self.make(Names::Some).await?;
         }
         self.accept_ledger().await?;
@@ -168,6 +173,10 @@ impl Broker {
         Ok(merge::is_ahead(&front, &held) || (is_same && is_behind))
     }
 
+    pub(super) async fn may_lack_names(&self) -> Result<bool> {
+        Ok(!self.required_header().await?.proves_new("", self.timeline().await?.as_ref()))
+    }
+
     /// Which sequences run, and which need a floor.
     pub(super) async fn report(&self) -> Result<StoreReport> {
         let states = self.each_name(async |name| {
@@ -181,6 +190,9 @@ impl Broker {
             Ok(Some((name, is_stopped)))
         });
         let mut report = StoreReport::default();
+        if !self.last_word().is_redis() {
+            report.may_lack_names = self.may_lack_names().await?;
+        }
         for (name, is_stopped) in states.await?.into_iter().flatten() {
             if is_stopped { &mut report.stopped } else { &mut report.running }.push(name);
         }

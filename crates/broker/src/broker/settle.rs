@@ -13,7 +13,7 @@ use crate::{
     decide::{
         View,
         machine::next_step,
-        step::{Depth, Event, Facts, Goal, Need, Notes, Place, Step, Stop},
+        step::{Depth, Event, Facts, Goal, Need, Notes, Place, Refusal, Step, Stop},
     },
     error::{Error, Result},
     record::{Disk, Record},
@@ -211,6 +211,9 @@ impl Settling<'_> {
             Step::NeedFloor(stop) => {
                 has_waited = stop.wait > 0;
                 self.ask_hook(&stop).await?;
+            }
+            Step::Refuse(Refusal::OtherLedger) => {
+                return Err(broker.stand_down(&self.id.sequence).await);
             }
             Step::Refuse(refusal) => return Err(broker.refusal(&self.id.sequence, refusal)),
             Step::Fail(error) => return Err(error),

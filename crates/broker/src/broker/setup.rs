@@ -5,17 +5,14 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use serde::{Serialize, de::DeserializeOwned};
-
-use super::{Broker, StoreReport};
+use super::{Broker, StoreReport, headers::encode};
 use crate::{
     Advice,
-    decide::step::{Depth, Goal, Refusal},
+    decide::step::{Depth, Goal},
     error::{Error, Result},
-    header::{Names, RedisHeader, SqlHeader},
-    lineage::Timeline,
-    record::decode_versioned,
-    store::{CounterId, Store},
+    header::{Names, SqlHeader},
+    record::Record,
+    store::CounterId,
     token::LedgerId,
 };
 
@@ -86,44 +83,42 @@ impl Broker {
             return Ok(StoreReport { is_made, ..self.report().await? });
         }
 
-        let in_redis = self.store.names().await?;
-        if !replaces_ledger {
-            self.check_no_other_ledger(&in_redis).await?;
+        match replaces_ledger {
+            true => self.check_other_ledger_is_lost().await?,
+            false => self.check_no_other_ledger().await?,
         }
         if is_made {
-            self.make(if in_redis.is_empty() { Names::All } else { Names::Arriving }).await?;
+            let is_empty = self.store.names().await?.is_empty();
+            self.make(if is_empty { Names::All } else { Names::Arriving }).await?;
         }
         let ledger = self.ledger_id().await?;
-        let goal = Goal { depth: Depth::LastWord, replaces_ledger, ..Goal::default() };
-        let taken_over = self.each_name(async |name| {
+        let found = self.each_name(async |name| {
             let id = CounterId::of(&name);
-            let link = self.store.read(&id).await?.record.and_then(|record| record.ledger);
-            let is_foreign = link.is_some_and(|link| link.identity != ledger);
-            let goal = Goal { suspects_ledger: self.is_ledger_behind(&name).await?, ..goal };
-            self.settle_alone(&id, None, goal).await.0.map(|_| usize::from(is_foreign))
+            let record = self.store.read(&id).await?.record;
+            let foreign = record.filter(|r| r.ledger.is_some_and(|link| link.identity != ledger));
+            let is_behind = foreign.is_none() && self.is_ledger_behind(&name).await?;
+            let goal = Goal { depth: Depth::LastWord, replaces_ledger, ..Goal::default() };
+            self.settle_alone(&id, None, goal).await.0.map(|_| (foreign, is_behind))
         });
-        let taken_over = taken_over.await?.into_iter().sum();
-        self.change_redis_header(|header| *header = RedisHeader { ledger, ..Default::default() })
-            .await?;
-        self.change_sql_header(|header| {
-            header.names = if header.names == Names::Arriving { Names::All } else { header.names };
+        let (foreign, behind): (Vec<_>, Vec<_>) = found.await?.into_iter().unzip();
+        if behind.contains(&true) {
+            self.repair_ledger(None).await?;
+        }
+        // A Redis that has met a fault holds only those of the lost ledger's names used since.
+        let is_whole = foreign.iter().flatten().all(Record::is_in_first_epoch);
+        self.change_sql_header(|header| match header.names {
+            _ if !is_whole => header.names = Names::Some,
+            Names::Arriving => header.names = Names::All,
+            Names::All | Names::Some => {}
         })
         .await?;
-        Ok(StoreReport { is_made, taken_over, ..self.report().await? })
-    }
-
-    /// Refuses to set a second ledger up for a Redis that has one.
-    async fn check_no_other_ledger(&self, in_redis: &[String]) -> Result<()> {
-        let ledger = self.last_word();
-        let own = if ledger.exists().await? { Some(ledger.identity().await?) } else { None };
-        for name in in_redis {
-            let link = self.store.read(&CounterId::of(name)).await?.record.and_then(|r| r.ledger);
-            // Another process may be setting this very ledger up.
-            if link.is_some_and(|link| Some(link.identity) != own) && !self.is_set_up().await? {
-                return Err(self.refusal(name, Refusal::OtherLedger));
-            }
-        }
-        Ok(())
+        self.name_ledger_in_redis().await?;
+        self.change_redis_header(|header| header.second_ledger = None).await?;
+        Ok(StoreReport {
+            is_made,
+            taken_over: foreign.iter().flatten().count(),
+            ..self.report().await?
+        })
     }
 
     /// Makes the tables and the header, unless another process is first.
@@ -131,45 +126,6 @@ impl Broker {
         self.last_word().make().await?;
         let header = SqlHeader { names, ..self.first_header().await? };
         self.last_word().put_header(None, &encode(&header)).await.map(drop)
-    }
-
-    async fn first_header(&self) -> Result<SqlHeader> {
-        let timeline = self.timeline().await?;
-        let place =
-            if self.ledger.is_some() { self.last_word().place().await? } else { Vec::new() };
-        Ok(SqlHeader {
-            lineage: timeline.as_ref().map(Timeline::lineage),
-            place,
-            ..SqlHeader::default()
-        })
-    }
-
-    pub(super) async fn timeline(&self) -> Result<Option<Timeline>> {
-        Ok(self.last_word().read(&CounterId::of(ANY_NAME)).await?.timeline)
-    }
-
-    /// The header of the SQL store or the ledger. Format 1 had none, so there, any sequence shows
-    /// that the store was set up.
-    pub(super) async fn sql_header(&self) -> Result<Option<SqlHeader>> {
-        let sql = self.last_word();
-        if !sql.exists().await? {
-            return Ok(None);
-        }
-        if let Some((_, header)) = read_header(sql).await? {
-            return Ok(Some(header));
-        }
-        let has_sequences = !sql.names().await?.is_empty();
-        self.header_is_stale.fetch_or(has_sequences, Relaxed);
-        Ok(has_sequences.then(SqlHeader::default))
-    }
-
-    pub(super) async fn required_header(&self) -> Result<SqlHeader> {
-        self.sql_header().await?.ok_or_else(|| {
-            let what = if self.ledger.is_some() { "ledger" } else { "store" };
-            let (prefix, advice) = (&self.prefix, self.advise(Advice::SetUp));
-            let cause = format!("there is no such {what} with the prefix \"{prefix}\". {advice}");
-            Error::setup(self.last_word().url(), cause)
-        })
     }
 
     /// What tells this client's ledger from any other. It refuses one that was not set up, and
@@ -197,79 +153,4 @@ impl Broker {
         self.header_is_stale.fetch_or(header.place != place, Relaxed);
         Ok(*self.ledger_id.get_or_init(|| id))
     }
-
-    /// Gives a store of format 1 its header, and a ledger its present place.
-    pub(super) async fn mend_header(&self) -> Result<()> {
-        if self.header_is_stale.load(Relaxed) {
-            self.accept_place().await?;
-            self.header_is_stale.store(false, Relaxed);
-        }
-        Ok(())
-    }
-
-    pub(super) async fn accept_place(&self) -> Result<()> {
-        let place = self.first_header().await?.place;
-        self.change_sql_header(|header| header.place.clone_from(&place)).await
-    }
-
-    pub(super) async fn change_sql_header(&self, change: impl Fn(&mut SqlHeader)) -> Result<()> {
-        self.change_header(self.last_word(), self.first_header().await?, change).await
-    }
-
-    pub(super) async fn redis_header(&self) -> Result<Option<RedisHeader>> {
-        Ok(read_header(self.store()).await?.map(|(_, header)| header))
-    }
-
-    async fn change_redis_header(&self, change: impl Fn(&mut RedisHeader)) -> Result<()> {
-        self.change_header(self.store(), RedisHeader::default(), change).await
-    }
-
-    /// Keeps clients without the ledger from creating sequences that it would know nothing of.
-    pub(super) async fn name_ledger_in_redis(&self) -> Result<()> {
-        let ledger = self.ledger_id().await?;
-        self.change_redis_header(|header| header.ledger = ledger).await
-    }
-
-    /// Leaves word for `doctor`, if this Redis has a ledger of that identity.
-    pub(super) async fn tell_of_second_ledger(&self, ledger: LedgerId, sign: String) {
-        let told = self.change_redis_header(|header| {
-            if header.ledger == ledger {
-                header.second_ledger = Some(sign.clone());
-            }
-        });
-        if self.redis_header().await.is_ok_and(|header| header.is_some()) {
-            let _ = told.await.inspect_err(|error| tracing::debug!("{sign}, and {error}"));
-        }
-    }
-
-    async fn change_header<Header: Clone + Serialize + DeserializeOwned>(
-        &self,
-        store: &dyn Store,
-        first: Header,
-        change: impl Fn(&mut Header),
-    ) -> Result<()> {
-        let mut rounds = self.rounds();
-        loop {
-            let (old, header) = read_header(store).await?.unzip();
-            let mut header = header.unwrap_or_else(|| first.clone());
-            change(&mut header);
-            let new = encode(&header);
-            if old.as_ref() == Some(&new) || store.put_header(old.as_deref(), &new).await? {
-                return Ok(());
-            }
-            rounds.next().await?;
-        }
-    }
-}
-
-async fn read_header<Header: DeserializeOwned>(
-    store: &dyn Store,
-) -> Result<Option<(String, Header)>> {
-    let Some(text) = store.header().await? else { return Ok(None) };
-    let header = decode_versioned(&format!("the header of {}", store.url()), &text)?;
-    Ok(Some((text, header)))
-}
-
-fn encode(header: &impl Serialize) -> String {
-    serde_json::to_string(header).expect("a header has only string keys")
 }

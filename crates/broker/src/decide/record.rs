@@ -123,6 +123,11 @@ pub(crate) fn open_doubt(view: &View) -> Option<Cause> {
     view.record.doubt.as_ref().filter(is_open).map(|doubt| doubt.cause)
 }
 
+/// Whether the record's doubt is so new that no counter can have resumed from it.
+pub(crate) fn is_stopped_for_all(view: &View) -> bool {
+    view.record.doubt.as_ref().is_some_and(|doubt| doubt.reports_due.is_none())
+}
+
 /// Whether running clients have yet to be told of the record's doubt. If the store's clock has
 /// stepped back, they are told again, so that the wait stays short.
 pub(crate) fn needs_announcing(view: &View) -> bool {

@@ -1,0 +1,82 @@
+//! One Redis has one ledger. This keeps a second from being set up by mistake, and stops one that
+//! the user has replaced.
+
+use super::Broker;
+use crate::{
+    Cause, Error, Result,
+    decide::{
+        View, record,
+        step::{Place, Refusal},
+    },
+    header::Names,
+    record::State,
+    store::{Address, CounterId},
+    token::LedgerId,
+};
+
+impl Broker {
+    /// This client's ledger, if its tables exist.
+    async fn own_ledger(&self) -> Result<Option<LedgerId>> {
+        let ledger = self.last_word();
+        Ok(if ledger.exists().await? { Some(ledger.identity().await?) } else { None })
+    }
+
+    /// Refuses to set a ledger up for a Redis that has another.
+    pub(super) async fn check_no_other_ledger(&self) -> Result<()> {
+        for name in self.store.names().await? {
+            let link = self.store.read(&CounterId::of(&name)).await?.record.and_then(|r| r.ledger);
+            // Its own identity is read last: another process may be setting this very ledger up.
+            if let Some(link) = link
+                && Some(link.identity) != self.own_ledger().await?
+            {
+                return Err(self.refusal(&name, Refusal::OtherLedger));
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses to replace a ledger that is a file which still lies on this machine.
+    pub(super) async fn check_other_ledger_is_lost(&self) -> Result<()> {
+        let Some(header) = self.redis_header().await? else { return Ok(()) };
+        let Some(url) = header.file.map(|path| format!("sqlite:{path}")) else { return Ok(()) };
+        let Ok(other) = Address::open(&url, &self.prefix) else { return Ok(()) };
+        let is_there = other.identity().await == Ok(header.ledger);
+        other.close().await;
+        if is_there && self.own_ledger().await? != Some(header.ledger) {
+            let cause = format!("this Redis has the ledger {url}, which is not lost; use that one");
+            return Err(Error::setup(self.last_word().url(), cause));
+        }
+        Ok(())
+    }
+
+    /// The error for a sequence of another ledger. If this client's ledger has that very sequence,
+    /// it was replaced, and falls behind from now on. All its sequences are then stopped, or it
+    /// would take over again as soon as Redis has forgotten the other.
+    pub(super) async fn stand_down(&self, name: &str) -> Error {
+        if let Err(error) = self.stop_replaced_ledger(name).await {
+            tracing::warn!("the ledger that was replaced could not be stopped: {error}");
+        }
+        self.refusal(name, Refusal::OtherLedger)
+    }
+
+    async fn stop_replaced_ledger(&self, name: &str) -> Result<()> {
+        let (id, ledger) = (CounterId::of(name), self.last_word());
+        let both = self.store.read(&id).await?.record.zip(ledger.read(&id).await?.record);
+        if both.is_none_or(|(mirror, own)| mirror.id != own.id) {
+            return Ok(());
+        }
+        self.change_sql_header(|header| header.names = Names::Some).await?;
+        for name in ledger.names().await? {
+            let (id, mut rounds) = (CounterId::of(&name), self.rounds());
+            while let Some(view) = View::of(&id, &ledger.read(&id).await?)?
+                && view.record.state == State::Live
+                && !record::is_stopped_for_all(&view)
+            {
+                rounds.next().await?;
+                let write = view.record_write(record::doubted(&view, Cause::NewLineage));
+                self.write_at(Place::Ledger, &write).await?;
+            }
+        }
+        Ok(())
+    }
+}
