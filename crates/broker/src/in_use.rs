@@ -17,8 +17,11 @@ const MAX_LINE: usize = 4096;
 /// The most counters that one list can name.
 pub(crate) const MAX_COUNTERS: usize = 5_000_000;
 
-/// The highest serial in use, by partition and period.
-pub(crate) type Highest = BTreeMap<(Option<String>, Period), i64>;
+/// A counter's partition and period.
+type Key = (Option<String>, Period);
+
+/// The highest serial in use of each counter.
+pub(crate) type Highest = BTreeMap<Key, i64>;
 
 pub(crate) struct InUse {
     pub rules: Rules,
@@ -66,7 +69,7 @@ impl InUse {
     }
 
     /// What a line can mean. Raising a counter too many is safe, so if it has two readings, both count.
-    fn numbers(&self, line: &str) -> Result<Vec<((Option<String>, Period), i64)>> {
+    fn numbers(&self, line: &str) -> Result<Vec<(Key, i64)>> {
         let (definition, line) = (self.rules.definition(), bare(line));
         let read = |column: Option<&str>, text: &str| {
             let (printed, period, serial) = self.rules.read_in_use(text)?;

@@ -73,3 +73,26 @@ impl Format {
             || (self.width.is_none() && self.printed != Unit::Never && !self.sorts_by_period(true))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_strict_format_must_rise() {
+        for (pattern, reset, rises) in [
+            ("{partition}-{yyyyMMdd}{seq:6}", None, true),
+            ("INV-{yyyy}-{seq}", None, true),
+            ("{yyyy}{seq:5}/{ddMM}", Some(Unit::Year), true),
+            ("{seq:5}/{yyyy}", Some(Unit::Never), true),
+            ("{seq:5}/{yyyy}", None, false),
+            ("{ddMMyyyy}{seq:4}", None, false),
+            ("{ddMMyyyy}{seq:4}", Some(Unit::Never), false),
+            ("{yyyyMMdd}{seq}", None, false),
+        ] {
+            let format = Format::get(pattern, reset).unwrap();
+            assert_eq!(format.check_new(true).is_ok(), rises, "{pattern}");
+            assert_eq!(format.check_new(false), Ok(()));
+        }
+    }
+}

@@ -42,7 +42,7 @@ fn an_idle_server_uses_nothing_however_often_redis_restarts_and_its_gauges_follo
     }
     assert_eq!(granted(), before);
 
-    // An idle server reads a counter only when the store has changed, as by a restart.
+    // An idle server reads its counter at once when the store changes, and otherwise only seldom.
     site.ok("next invoice -n 500000");
     redis.restart_empty();
     wait_until("the gauge shows what another process took", PATIENCE, || {

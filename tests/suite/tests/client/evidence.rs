@@ -127,3 +127,19 @@ async fn a_strict_lease_prints_a_later_date_only_if_the_store_has_reached_it() {
         assert_eq!(next.as_deref().map_err(Error::code), expected);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_clients_gauge_shows_what_others_have_taken() {
+    let store = std::sync::Arc::new(idlease_broker::store::MemoryStore::default());
+    let broker = || idlease_broker::Broker::with_stores(store.clone(), None);
+    broker().create_new(&Definition::new("n").max(10_000)).await.unwrap();
+    let mut clients = Vec::new();
+    for count in [1, 6000] {
+        let client = Client::simulated(broker(), None).await.unwrap();
+        client.sequence("n").await.unwrap().take(count).await.unwrap();
+        clients.push(client);
+    }
+    assert!(clients[0].stats()[0].now.used < 0.1);
+    tokio::time::sleep(std::time::Duration::from_secs(35)).await;
+    assert!(clients[0].stats()[0].now.used > 0.6);
+}

@@ -37,7 +37,7 @@ impl Broker {
             check_not_moved(view)?;
         }
         if let Some(moved) = &series.record.moved
-            && !here.as_ref().is_some_and(|view| view.record.moved.is_none())
+            && here.as_ref().is_none_or(|view| view.record.moved.is_some())
             && (moved.has_arrived || moved.to != self.address_of(name))
         {
             let reason =

@@ -21,6 +21,11 @@ const IGNORE_WAKES: Duration = Duration::from_millis(20);
 /// A partition is idle once nobody has taken an ID for this long.
 const IDLE: Duration = Duration::from_secs(2);
 
+/// How often an idle counter is read, so that gauges show what other processes take, and a new
+/// ceiling is compared with the ledger. Partitions can be many, so they are read less often.
+const POLL: Duration = Duration::from_secs(30);
+const PARTITION_POLL: Duration = Duration::from_secs(300);
+
 impl Feeder {
     /// Fills the buffers, and starts a lease for each stock that is low or that callers wait for.
     pub(super) fn restock(&mut self, now: Moment) {
@@ -78,8 +83,15 @@ impl Feeder {
         let changes = self.engine.changes.load(Relaxed);
         let has_changed = std::mem::replace(&mut self.changes, changes) != changes
             && self.engine.omitted != Some(Safeguard::Report);
+        let is_idle = self.is_idle(now);
         for index in 0..self.stocks.len() {
             let stock = &mut self.stocks[index];
+            let poll =
+                if stock.held.counter.id().partition.is_some() { PARTITION_POLL } else { POLL };
+            if now >= *stock.polls_at.get_or_insert(now + poll) {
+                stock.polls_at = None;
+                stock.top_up.is_due |= is_idle && stock.is_started;
+            }
             if has_changed && stock.is_started {
                 (stock.check.is_due, stock.check.not_before) = (true, None);
                 stock.lease.not_before = None;

@@ -65,6 +65,8 @@ pub(super) struct Stock {
     pub lease: Chore,
     pub check: Chore,
     pub top_up: Chore,
+    /// When it is next read, if it is idle then.
+    pub polls_at: Option<Instant>,
     /// Why the last lease failed.
     pub failure: Option<Box<Error>>,
     /// Whether it has asked the store for anything, and so has something to check.
@@ -87,6 +89,7 @@ impl Stock {
             lease: Chore::default(),
             check: Chore::default(),
             top_up: Chore::default(),
+            polls_at: None,
             failure: None,
             is_started: false,
             lease_needs_check: false,
