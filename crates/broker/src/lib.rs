@@ -23,6 +23,7 @@ mod name;
 mod number;
 mod period;
 mod record;
+mod recovery;
 mod retry;
 mod rules;
 mod segment;
@@ -33,8 +34,7 @@ pub use advice::{Advice, Advisor};
 #[cfg(feature = "import")]
 pub use broker::import;
 pub use broker::{
-    Broker, CounterFloor, DEFAULT_PREFIX, Deployment, Diagnosis, LEAD, Lease, Outcome, Recovered,
-    Recovery, Status, StoreReport, Want,
+    Broker, DEFAULT_PREFIX, Deployment, Diagnosis, LEAD, Lease, Outcome, Status, StoreReport, Want,
 };
 pub use calendar::{Calendar, Millis};
 pub use cause::Cause;
@@ -46,6 +46,7 @@ pub use jiff;
 pub use name::{MAX_NAME, check_name};
 pub use number::Number;
 pub use period::{Period, Unit};
+pub use recovery::{CounterFloor, Recovered, Recovery};
 pub use retry::backoff;
 pub use rules::{MAX_STEP, Rules};
 pub use segment::Segment;

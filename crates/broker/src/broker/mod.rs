@@ -4,6 +4,7 @@
 //! first; what only reads is in `read`, `status` and `doctor`.
 
 mod catalog;
+mod create;
 mod doctor;
 mod errors;
 mod headers;
@@ -32,7 +33,6 @@ pub use catalog::LEAD;
 pub use doctor::{Deployment, Diagnosis, Outcome};
 pub use lease::{Lease, Want};
 use parking_lot::Mutex;
-pub use recover::{CounterFloor, Recovered, Recovery};
 pub use restore::StoreReport;
 pub use status::Status;
 use tokio::time::Instant;

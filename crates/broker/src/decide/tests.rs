@@ -1,4 +1,4 @@
-//! The table of `machine.rs`, row by row. Each test sets a state up, and follows the steps from it.
+//! The table of `machine`, row by row. Each test sets a state up, and follows the steps from it.
 
 use super::{
     LastLease,
