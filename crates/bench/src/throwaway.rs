@@ -50,10 +50,11 @@ pub struct Throwaway {
 }
 
 impl Throwaway {
-    /// Connects under a new prefix.
+    /// Connects under a new prefix. A SQL store or a ledger is set up for that prefix, which makes
+    /// its file and tables if they are missing.
     pub fn connect(store: String, ledger: Option<String>) -> Result<Throwaway> {
         let place = Place::new(store, ledger);
-        let client = place.builder().connect_blocking()?;
+        let client = place.builder().init().connect_blocking()?;
         Ok(Throwaway { place, client, created: Mutex::default() })
     }
 

@@ -70,7 +70,7 @@ impl Chaos {
         let ledger = format!("sqlite:{}", folder.path().join("ledger.db").display());
         let place = Place::new(servers.url(), Some(ledger));
         if !self.baseline {
-            let client = place.builder().connect_blocking()?;
+            let client = place.builder().init().connect_blocking()?;
             block_on(client.create_new(Definition::new(SEQUENCE)))?;
             block_on(client.close());
         }

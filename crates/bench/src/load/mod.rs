@@ -11,7 +11,7 @@ use std::{fs, net::SocketAddr, path::PathBuf, time::Duration};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, builder::RangedU64ValueParser, value_parser};
 use idlease_bench::{Pace, Plan, Runs, Throwaway, display, recorder};
-use idlease_broker::store::redact;
+use idlease_broker::store::{Address, redact};
 use idlease_rig::Redis;
 
 pub use self::processes::serve;
@@ -27,6 +27,9 @@ const MAX_TASKS: usize = 20_000;
 
 const WARM_UP: Duration = Duration::from_millis(200);
 
+const NEEDS_INIT: &str = "a SQL store or a ledger must be set up for this run's own prefix. That \
+    makes idlease's tables if they are missing, and leaves a few rows behind. Add --init to allow it";
+
 #[derive(Args)]
 pub struct Load {
     /// The store, as for idlease [default: a Redis server of its own]
@@ -36,6 +39,10 @@ pub struct Load {
     /// A SQL database behind Redis
     #[arg(long, value_name = "URL")]
     ledger: Option<String>,
+
+    /// Let it set the SQL store or the ledger up, under a prefix of its own
+    #[arg(long)]
+    init: bool,
 
     /// What to call [default: all that suit the store]
     #[arg(long, value_delimiter = ',')]
@@ -103,6 +110,7 @@ impl Load {
         );
         let tasks = threads * self.tasks;
         ensure!(tasks <= MAX_TASKS, "{tasks} tasks in all; the limit is {MAX_TASKS}");
+        ensure!(self.init || !self.uses_sql(), NEEDS_INIT);
         recorder::install(self.metrics)?;
 
         let own = self.store.is_none().then(Redis::start);
@@ -118,6 +126,11 @@ impl Load {
             written.with_context(|| format!("cannot write {}", path.display()))?;
         }
         Ok(report.verdict())
+    }
+
+    fn uses_sql(&self) -> bool {
+        let is_sql = |url| Address::parse(url).is_ok_and(|at| !matches!(at, Address::Redis(_)));
+        self.ledger.is_some() || self.store.as_deref().is_some_and(is_sql)
     }
 
     fn modes(&self, store: &Throwaway) -> Vec<Mode> {

@@ -73,11 +73,24 @@ fn a_users_store_is_left_as_it_was_even_after_an_interrupt() {
 fn a_sql_store_gives_a_table_and_a_chart_without_incr() {
     let folder = TempDir::new().unwrap();
     let mut command =
-        bench(&format!("{BRIEF} --threads 1 --store sqlite:ids.db --chart rates.svg"));
+        bench(&format!("{BRIEF} --threads 1 --init --store sqlite:ids.db --chart rates.svg"));
     let (table, _) = exited(command.current_dir(&folder).output().unwrap(), 0);
     assert!(table.contains("p99.99") && table.contains("| strict") && !table.contains("incr"));
     let chart = fs::read_to_string(folder.path().join("rates.svg")).unwrap();
     assert_eq!(chart.matches("<rect").count(), 8);
+}
+
+#[test]
+fn a_sql_store_or_a_ledger_is_set_up_only_when_asked() {
+    for option in ["--store", "--ledger"] {
+        let folder = TempDir::new().unwrap();
+        let words =
+            format!("{BRIEF} --threads 1 --mode async --processes 2 {option} sqlite:ids.db");
+        let mut command = bench(&words);
+        assert!(exited(command.current_dir(&folder).output().unwrap(), 2).1.contains("--init"));
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+        exited(command.arg("--init").output().unwrap(), 0);
+    }
 }
 
 #[test]
@@ -119,8 +132,8 @@ fn bad_input_is_refused_with_its_cause() {
         ("chaos --processes 65", "1..=64"),
         ("chaos --rate 9999", "10000..="),
         ("--store app:hunter2@host", "must begin with"),
-        ("--store sqlite:ids.db --latency 5ms", "--latency needs"),
-        ("--store sqlite:ids.db --mode incr", "needs a single Redis"),
+        ("--init --store sqlite:ids.db --latency 5ms", "--latency needs"),
+        ("--init --store sqlite:ids.db --mode incr", "needs a single Redis"),
     ] {
         let (_, stderr) = exited(bench(words).current_dir(&folder).output().unwrap(), 2);
         assert!(stderr.contains(cause) && !stderr.contains("hunter2"), "{words}: {stderr}");
