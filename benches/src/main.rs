@@ -1,30 +1,142 @@
-//! Measures idlease against its targets, and times every feature on every store.
+//! Times each feature of idlease beside a baseline, and checks its targets.
+//!
+//! Each group of rows is one function. To add a row, call [`Report::race`] there with a
+//! [`contender!`](idlease_bench::contender!), or [`Report::ratio`] with a closure.
 
+mod calls;
 mod command;
-mod matrix;
-mod targets;
+mod crowds;
+mod http;
+mod pools;
+mod report;
+mod site;
+mod waits;
 
-use std::process::ExitCode;
+use std::{
+    path::PathBuf,
+    process::ExitCode,
+    time::{Duration, Instant},
+};
 
-use clap::Parser;
-use idlease_bench::{interrupt, recorder};
+use anyhow::Result;
+use clap::{Parser, ValueEnum, value_parser};
+use idlease_bench::{Plan, display, interrupt, recorder};
+
+use crate::{
+    report::Report,
+    site::{Site, Store},
+};
 
 /// Benchmarks of idlease, on servers that they start themselves. Build them with --release.
 #[derive(Parser)]
 #[command(max_term_width = 100)]
-enum Cli {
-    /// Measure each target, and say whether it is met; exits with 1 if one is not
-    Targets(targets::Targets),
-    /// Time every feature through every interface on every store
-    Matrix(matrix::Matrix),
-    #[command(hide = true)]
-    Footprint(targets::footprint::Probe),
+struct Options {
+    /// Which groups of rows [default: all]
+    groups: Vec<Group>,
+
+    /// Which store
+    #[arg(long, default_value = "redis")]
+    store: Store,
+
+    /// Pairs of trials, of whose ratios the median counts
+    #[arg(long, default_value_t = 9, value_parser = value_parser!(u8).range(1..=99))]
+    pairs: u8,
+
+    /// The length of one trial
+    #[arg(long, default_value = "100ms", value_parser = display::parse_duration)]
+    duration: Duration,
+
+    /// Divide the sizes and the long runs by this, to check quickly that the benchmarks work
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u8).range(1..=100))]
+    shrink: u8,
+
+    /// The idlease command to measure [default: build it with cargo build --release]
+    #[arg(long, value_name = "PATH")]
+    command: Option<PathBuf>,
+}
+
+/// Groups run in this order, whatever the order of the arguments.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Group {
+    // First, since later groups free memory, which open sequences would then reuse unseen.
+    Footprint,
+    Next,
+    Cursor,
+    Dated,
+    Batch,
+    Strict,
+    FirstUse,
+    Waits,
+    Command,
+    Http,
+    Soak,
+    Pool,
+}
+
+/// What a group works with.
+struct Bench<'a> {
+    options: &'a Options,
+    report: &'a Report,
+    /// A new store for each group, so that none inherits another's keys or open sequences.
+    site: &'a Site,
+}
+
+impl Options {
+    /// One trial, as fast as one task on each thread can.
+    fn plan(&self, threads: usize) -> Plan {
+        Plan::flat(threads, self.duration)
+    }
+
+    fn size(&self, full: usize) -> usize {
+        full / usize::from(self.shrink)
+    }
+
+    fn seconds(&self, full: u64) -> Duration {
+        Duration::from_secs(full) / self.shrink.into()
+    }
+
+    fn measure(&self, group: Group, report: &Report) -> Result<()> {
+        let rows = match group {
+            Group::Footprint => crowds::footprint,
+            Group::Next => calls::next,
+            Group::Cursor => calls::cursor,
+            Group::Dated => calls::dated,
+            Group::Batch => calls::batch,
+            Group::Strict => calls::strict,
+            Group::FirstUse => crowds::first_use,
+            Group::Waits => waits::rows,
+            Group::Command => command::rows,
+            Group::Http => http::speed,
+            Group::Soak => return http::soak(self, report),
+            Group::Pool => pools::rows,
+        };
+        rows(&Bench { options: self, report, site: &Site::start(self.store)? })
+    }
+}
+
+/// Runs `work`, which does `count` things, and returns how many that is a second.
+fn rate<T>(count: usize, work: impl FnOnce() -> Result<T>) -> Result<f64> {
+    let start = Instant::now();
+    work().map(|_result| count as f64 / start.elapsed().as_secs_f64())
 }
 
 fn main() -> ExitCode {
-    interrupt::main(|| match Cli::parse() {
-        Cli::Targets(targets) => recorder::install(None).and_then(|()| targets.run()),
-        Cli::Matrix(matrix) => recorder::install(None).and_then(|()| matrix.run()),
-        Cli::Footprint(probe) => probe.run().map(|()| true),
+    let options = Options::parse();
+    interrupt::main(|| {
+        recorder::install(None)?;
+        let report = Report::begin(options.pairs.into());
+        let is_wanted =
+            |group: &&Group| options.groups.is_empty() || options.groups.contains(group);
+        let mut broken = Vec::new();
+        for &group in Group::value_variants().iter().filter(is_wanted) {
+            // A group that breaks must not cost the other groups' rows.
+            if let Err(error) = options.measure(group, &report) {
+                interrupt::check()?;
+                eprintln!("{group:?}: {error:#}");
+                broken.push(group);
+            }
+        }
+        anyhow::ensure!(broken.is_empty(), "these groups were not finished: {broken:?}");
+        Ok(report.is_all_met())
     })
 }

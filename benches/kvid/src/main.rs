@@ -1,25 +1,29 @@
-//! Runs kvid, idlease and a bare `fetch_add` in turn, against one Redis that it starts itself.
+//! Times idlease beside kvid, against one Redis that it starts itself.
+
+#[allow(dead_code)]
+#[path = "../../src/report.rs"]
+mod report;
 
 use std::{
     env,
+    future::poll_fn,
+    pin::pin,
     process::{Command, ExitCode},
     time::Duration,
 };
 
 use anyhow::Result;
 use idlease_bench::{
-    Contender, Plan, Sink, Taken, Taker, Throwaway, baseline, display, interleave, interrupt,
+    Contender, Plan, Sink, Taken, Taker, Throwaway,
+    display::plural,
+    interrupt,
     product::{self, Call},
-    recorder, repeat,
+    recorder,
 };
 use idlease_client::Definition;
 use idlease_rig::Redis;
 use kvid::KvId;
 use tokio::runtime::{Handle, Runtime};
-
-const THREADS: [usize; 3] = [1, 2, 8];
-const ROUNDS: u32 = 9;
-const TRIAL: Duration = Duration::from_millis(200);
 
 /// Set for the process that measures.
 const STORE_VARIABLE: &str = "IDLEASE_KVID_STORE";
@@ -40,34 +44,41 @@ fn relaunch() -> Result<bool> {
 
 fn compare(url: String) -> Result<bool> {
     recorder::install(None)?;
-    // kvid refills in spawned tasks. They get idle threads, as idlease's refill does.
     let runtime = Runtime::new()?;
     runtime.block_on(xboot::init())?;
     let (store, handle) = (Throwaway::connect(url, None)?, runtime.handle().clone());
-    let entrants = [
-        baseline::fetch_add(),
-        product::next(store.sequence(Definition::new("next"))?, Call::Async),
-        Contender::each(move || Kvid(handle.clone())),
-    ];
+    let ours = product::next(store.sequence(Definition::new("next"))?, Call::Async);
+    let kvid = ("kvid", &Contender::each(move || Kvid(handle.clone())));
 
-    let row = |threads: usize| {
-        let rates = interleave(&entrants, ROUNDS, |each| each.rate(&Plan::flat(threads, TRIAL)))?;
-        let cell = |&rate: &f64| format!("{}/s ({:.2}×)", display::count(rate), rate / rates[0]);
-        Ok([threads.to_string()].into_iter().chain(rates.iter().map(cell)).collect())
-    };
-    let rows: Vec<Vec<String>> = THREADS.into_iter().map(row).collect::<Result<_>>()?;
-    display::print_table(["Threads", "bare fetch_add", "idlease next", "kvid next"], rows)?;
+    let report = report::Report::begin(9);
+    for threads in [1, 2, 8] {
+        let measure = format!("next, async, {}", plural(threads, "thread"));
+        report.race(
+            &measure,
+            None,
+            &Plan::flat(threads, Duration::from_millis(100)),
+            &ours,
+            kvid,
+        )?;
+    }
     Ok(true)
 }
 
+/// kvid refills in tasks that it spawns. This runtime gives them idle threads, as idlease has.
 struct Kvid(Handle);
 
 impl Taker for Kvid {
     async fn take(&mut self, calls: u64, sink: &mut impl Sink) -> Taken {
-        repeat!(calls, IDS.next().await, |id| sink.id(id as i64))
-    }
-
-    fn runtime(&self) -> Option<Handle> {
-        Some(self.0.clone())
+        let mut burst = pin!(async {
+            for made in 0..calls {
+                sink.id(IDS.next().await.map_err(|error| (made, error.into()))? as i64);
+            }
+            Ok(())
+        });
+        poll_fn(|context| {
+            let _entered = self.0.enter();
+            burst.as_mut().poll(context)
+        })
+        .await
     }
 }

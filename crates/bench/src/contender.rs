@@ -13,10 +13,10 @@ use std::{
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::runtime::{self, Handle, Runtime};
+use tokio::runtime::{self, Runtime};
 
 use crate::{
-    Outcome, Pace, Runs, Taker, interrupt, median,
+    Outcome, Pace, Runs, Taker, interrupt,
     pace::Part,
     taker::{Check, Discard},
 };
@@ -43,27 +43,53 @@ impl Plan {
     }
 }
 
-/// A way to get IDs, ready for trials.
-pub struct Contender(Box<Trials>);
+/// Calls between two looks at the stop flag, for a call that takes nanoseconds.
+const BURST: u64 = 1 << 14;
 
-type Trials = dyn Fn(&Plan) -> Result<Outcome> + Send + Sync;
+/// A way to get IDs, ready for trials.
+pub struct Contender {
+    trials: Box<Trials>,
+    /// The IDs that one call yields.
+    size: u64,
+    /// Calls between two looks at the stop flag.
+    burst: u64,
+}
+
+type Trials = dyn Fn(Trial) -> Result<Outcome> + Send + Sync;
 
 impl Contender {
-    /// Gives each task the taker that `taker` makes.
+    /// Gives each task the taker that `taker` makes, on the task's thread, before the trial starts.
     pub fn each<T: Taker>(taker: impl Fn() -> T + Send + Sync + 'static) -> Contender {
         Contender::by_thread(move |_, tasks| Ok((0..tasks).map(|_| taker()).collect()))
     }
 
-    /// Lets `takers` make the takers for all tasks of one thread, before the trial starts.
+    /// Lets `takers` make the takers for all tasks of one thread, so that they can share something.
     pub fn by_thread<T: Taker>(
         takers: impl Fn(&Runtime, usize) -> Result<Vec<T>> + Send + Sync + 'static,
     ) -> Contender {
-        Contender(Box::new(move |plan| Trial::new(plan).run(&takers)))
+        Contender { trials: Box::new(move |trial| trial.run(&takers)), size: 1, burst: BURST }
+    }
+
+    /// Says that each call yields `size` IDs.
+    pub fn of_size(self, size: u64) -> Contender {
+        Contender { size, burst: (self.burst / size).max(1), ..self }
+    }
+
+    /// Says that each call makes a round trip, so that a trial can end after any one of them.
+    pub fn remote(self) -> Contender {
+        Contender { burst: 1, ..self }
     }
 
     /// Runs one trial. Calls that fail are counted in its outcome.
     pub fn run(&self, plan: &Plan) -> Result<Outcome> {
-        self.0(plan)
+        (self.trials)(Trial {
+            contender: self,
+            plan,
+            ready: Barrier::new(plan.threads + 1),
+            start: OnceLock::new(),
+            stop: Arc::default(),
+            runs: Arc::default(),
+        })
     }
 
     /// Runs one trial in which no call may fail, and returns its IDs a second.
@@ -76,19 +102,8 @@ impl Contender {
     }
 }
 
-/// Measures all `entrants` in turn, once to warm up and then `rounds` times, and returns the
-/// median of each. Whatever else the machine is doing thus weighs on all of them alike.
-pub fn interleave<T>(
-    entrants: &[T],
-    rounds: u32,
-    mut measure: impl FnMut(&T) -> Result<f64>,
-) -> Result<Vec<f64>> {
-    let round = |_| entrants.iter().map(&mut measure).collect();
-    let rounds: Vec<Vec<f64>> = (0..=rounds).map(round).collect::<Result<_>>()?;
-    Ok((0..entrants.len()).map(|at| median(rounds[1..].iter().map(|round| round[at]))).collect())
-}
-
 struct Trial<'a> {
+    contender: &'a Contender,
     plan: &'a Plan,
     ready: Barrier,
     start: OnceLock<Instant>,
@@ -97,11 +112,6 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    fn new(plan: &Plan) -> Trial<'_> {
-        let ready = Barrier::new(plan.threads + 1);
-        Trial { plan, ready, start: OnceLock::new(), stop: Arc::default(), runs: Arc::default() }
-    }
-
     fn run<T: Taker>(
         &self,
         takers: &(impl Fn(&Runtime, usize) -> Result<Vec<T>> + Sync),
@@ -140,11 +150,12 @@ impl Trial<'_> {
         let (prepared, start) = (prepare(), self.begin());
         let (takers, runtime) = prepared?;
 
-        let background = takers.first().and_then(Taker::runtime);
+        let Contender { size, burst, .. } = *self.contender;
+        let (shares_thread, all_tasks) = (tasks > 1, tasks * threads);
         let spawn = |(task, taker)| {
             let (index, stop) = (task * threads + thread, self.stop.clone());
             let part =
-                Part { pace, start, stop, index, tasks: tasks * threads, shares_thread: tasks > 1 };
+                Part { pace, start, stop, index, tasks: all_tasks, shares_thread, size, burst };
             match check {
                 true => runtime.spawn(part.run(taker, Check::new(self.runs.clone()))),
                 false => runtime.spawn(part.run(taker, Discard)),
@@ -152,7 +163,6 @@ impl Trial<'_> {
         };
         let running: Vec<_> = takers.into_iter().enumerate().map(spawn).collect();
         runtime.block_on(async {
-            let _entered = background.as_ref().map(Handle::enter);
             let mut all = Outcome::default();
             for task in running {
                 all.merge(task.await?);

@@ -68,13 +68,16 @@ pub(crate) struct Part {
     pub index: usize,
     pub tasks: usize,
     pub shares_thread: bool,
+    /// The IDs that one call yields.
+    pub size: u64,
+    /// Calls between two looks at the stop flag.
+    pub burst: u64,
 }
 
 impl Part {
     pub async fn run(self, taker: impl Taker, sink: impl Sink) -> Outcome {
-        let size = taker.size() as f64;
         let schedule = |rate: f64| {
-            let calls = rate / size;
+            let calls = rate / self.size as f64;
             let stagger = Duration::from_secs_f64(self.index as f64 / calls);
             Schedule::new(self.start + stagger, calls / self.tasks as f64)
         };
@@ -97,7 +100,7 @@ impl Part {
         let (mut outcome, mut calls) = (Outcome::default(), 0);
         while !self.stop.load(Relaxed) {
             let due = schedule.map_or(u64::MAX, |schedule| schedule.due(Instant::now()));
-            let burst = (due - calls).min(taker.burst().into());
+            let burst = (due - calls).min(self.burst);
             calls += outcome.count(burst, taker.take(burst, &mut sink).await);
             if calls == due {
                 sleep(TICK).await;
@@ -105,7 +108,7 @@ impl Part {
                 yield_now().await;
             }
         }
-        Outcome { ids: (calls - outcome.failed) * taker.size(), ..outcome }
+        Outcome { ids: (calls - outcome.failed) * self.size, ..outcome }
     }
 
     async fn timed(
@@ -115,7 +118,6 @@ impl Part {
         mut sink: impl Sink,
     ) -> Outcome {
         let (mut outcome, mut calls, mut latencies) = (Outcome::default(), 0, histogram());
-        let burst = u64::from(taker.burst());
         while !self.stop.load(Relaxed) {
             let now = Instant::now();
             let due = schedule.map_or(now, |schedule| schedule.time_of(calls));
@@ -126,7 +128,7 @@ impl Part {
             let taken = taker.take(1, &mut sink).await;
             latencies.saturating_record(due.elapsed().as_nanos() as u64);
             calls += outcome.count(1, taken);
-            if self.shares_thread && burst > 1 && calls % burst == 0 {
+            if self.shares_thread && self.burst > 1 && calls % self.burst == 0 {
                 yield_now().await;
             }
         }
@@ -143,7 +145,7 @@ impl Part {
         }
         let recorded = latencies.iter_recorded();
         Outcome {
-            ids: (calls - outcome.failed) * taker.size(),
+            ids: (calls - outcome.failed) * self.size,
             latencies: recorded.map(|at| (at.value_iterated_to(), at.count_at_value())).collect(),
             ..outcome
         }
@@ -162,22 +164,18 @@ impl Part {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Contender, Plan, Taken, repeat};
-
-    /// Its first call outlasts the trial.
-    struct Stalled;
-
-    impl Taker for Stalled {
-        async fn take(&mut self, calls: u64, _: &mut impl Sink) -> Taken {
-            let stall = || tokio::spawn(sleep(Duration::from_secs(1)));
-            repeat!(calls, stall().await, |()| {})
-        }
-    }
+    use crate::{Plan, contender};
 
     #[test]
     fn a_stall_counts_against_every_call_that_was_due() {
+        // Its first call outlasts the trial.
+        let stalled = contender!(
+            () = (),
+            |_| tokio::spawn(sleep(Duration::from_secs(1))).await,
+            |_sink, ()| {}
+        );
         let plan = Plan { pace: Pace::Paced(1000.0), ..Plan::flat(1, Duration::from_millis(900)) };
-        let outcome = Contender::each(|| Stalled).run(&plan).unwrap();
+        let outcome = stalled.run(&plan).unwrap();
         let latencies = outcome.histogram();
         assert!(latencies.len() >= 900, "{}", latencies.len());
         assert_eq!(latencies.len(), outcome.ids + outcome.unserved);

@@ -3,12 +3,8 @@
 use std::{hint::black_box, mem, sync::Arc};
 
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
 
 use crate::{Run, Runs};
-
-/// Calls between two looks at the stop flag, for a call that takes nanoseconds.
-pub(crate) const BURST: u32 = 1 << 14;
 
 /// How many runs a task notes before it merges them with the other tasks'.
 const NOTED_RUNS: usize = 1024;
@@ -16,43 +12,50 @@ const NOTED_RUNS: usize = 1024;
 /// Nothing, or how many calls succeeded before one failed, and why it did.
 pub type Taken = Result<(), (u64, anyhow::Error)>;
 
-/// The innermost loop of every taker: `repeat!(calls, call, |value| use_of_value)`.
-///
-/// It is a macro so that each call stands in the loop itself, as in a user's code. A wrapping
-/// future would not be inlined, and would cost more than the call under test. The loop ends at the
-/// first failure, which may have taken seconds.
-#[macro_export]
-macro_rules! repeat {
-    ($calls:expr, $call:expr, |$value:pat_param| $then:expr) => {{
-        for made in 0..$calls {
-            match $call {
-                Ok($value) => $then,
-                Err(error) => return Err((made, error.into())),
-            }
-        }
-        Ok(())
-    }};
+/// One task's way to get IDs. [`contender!`](crate::contender!) writes one for a call.
+pub trait Taker: Send + 'static {
+    /// Makes `calls` calls, and gives their IDs to `sink`. It stops at the first failure, which
+    /// may have taken seconds.
+    fn take(&mut self, calls: u64, sink: &mut impl Sink) -> impl Future<Output = Taken> + Send;
 }
 
-/// One task's way to get IDs.
-pub trait Taker: Send + 'static {
-    /// Makes `calls` calls with [`repeat!`](crate::repeat), and gives their IDs to `sink`.
-    fn take(&mut self, calls: u64, sink: &mut impl Sink) -> impl Future<Output = Taken> + Send;
+/// Makes a [`Contender`](crate::Contender) from what each task owns, and the call that it repeats.
+///
+/// ```
+/// # use idlease_client::Sequence;
+/// # fn next(ids: Sequence) -> idlease_bench::Contender {
+/// idlease_bench::contender!(Sequence = ids.clone(), |ids| ids.next().await)
+/// # }
+/// ```
+///
+/// If the call's value is not one ID, a last argument says how it reaches the [`Sink`], as in
+/// `|sink, batch| batch.for_each(|id| sink.id(id))`. Neither of the two can capture a variable.
+///
+/// It is a macro so that each call stands in the loop itself, as in a user's code. A wrapping
+/// future would not be inlined, and would cost more than the call under test.
+#[macro_export]
+macro_rules! contender {
+    ($owned:ty = $make:expr, |$own:pat_param| $call:expr) => {
+        $crate::contender!($owned = $make, |$own| $call, |sink, id| sink.id(id))
+    };
+    ($owned:ty = $make:expr, |$own:pat_param| $call:expr, |$sink:ident, $value:pat_param| $then:expr) => {{
+        struct Task($owned);
 
-    /// The IDs that one call yields.
-    fn size(&self) -> u64 {
-        1
-    }
+        impl $crate::Taker for Task {
+            async fn take(&mut self, calls: u64, $sink: &mut impl $crate::Sink) -> $crate::Taken {
+                let $own = &mut self.0;
+                for made in 0..calls {
+                    match $call {
+                        Ok($value) => $then,
+                        Err(error) => return Err((made, error.into())),
+                    }
+                }
+                Ok(())
+            }
+        }
 
-    /// Calls between two looks at the stop flag: 1 for a call that makes a round trip.
-    fn burst(&self) -> u32 {
-        BURST
-    }
-
-    /// A runtime with threads of its own, for a taker that spawns tasks.
-    fn runtime(&self) -> Option<Handle> {
-        None
-    }
+        $crate::Contender::each(move || Task($make))
+    }};
 }
 
 /// Receives IDs, so that the compiler cannot leave out the work of making them.

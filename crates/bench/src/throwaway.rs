@@ -91,7 +91,7 @@ impl Throwaway {
                 .with_pattern(format!("{}:*", self.place.prefix))
                 .with_count(1000);
             let keys: Vec<String> = connection.scan_options(ours)?.collect::<Result<_, _>>()?;
-            keys.iter().try_for_each(|key| connection.del::<_, ()>(key))?;
+            keys.chunks(1000).try_for_each(|keys| connection.del::<_, ()>(keys))?;
         }
         Ok(deleted?)
     }

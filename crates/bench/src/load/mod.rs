@@ -1,7 +1,6 @@
 //! The load test: each mode at each thread count, in interleaved rounds.
 
 mod chart;
-mod delay;
 mod mode;
 mod processes;
 mod report;
@@ -10,7 +9,7 @@ use std::{fs, net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, builder::RangedU64ValueParser, value_parser};
-use idlease_bench::{Pace, Plan, Runs, Throwaway, display, recorder};
+use idlease_bench::{Pace, Plan, Runs, Throwaway, behind_proxy, display, recorder};
 use idlease_broker::store::{Address, redact};
 use idlease_rig::Redis;
 
@@ -115,7 +114,7 @@ impl Load {
 
         let own = self.store.is_none().then(Redis::start);
         let url = self.store.clone().or(own.as_ref().map(Redis::url)).unwrap_or_default();
-        let delayed = self.latency.map(|latency| delay::behind_proxy(&url, latency)).transpose()?;
+        let delayed = self.latency.map(|latency| behind_proxy(&url, latency)).transpose()?;
         let reached = delayed.as_ref().map_or(&url, |(_, url)| url);
         let store = Throwaway::connect(reached.clone(), self.ledger.clone())?;
 
