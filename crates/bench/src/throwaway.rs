@@ -50,10 +50,11 @@ pub struct Throwaway {
 }
 
 impl Throwaway {
-    /// Connects under a new prefix.
+    /// Connects under a new prefix. A SQL store or a ledger is set up for that prefix, which makes
+    /// its file and tables if they are missing.
     pub fn connect(store: String, ledger: Option<String>) -> Result<Throwaway> {
         let place = Place::new(store, ledger);
-        let client = place.builder().connect_blocking()?;
+        let client = place.builder().init().connect_blocking()?;
         Ok(Throwaway { place, client, created: Mutex::default() })
     }
 
@@ -90,7 +91,7 @@ impl Throwaway {
                 .with_pattern(format!("{}:*", self.place.prefix))
                 .with_count(1000);
             let keys: Vec<String> = connection.scan_options(ours)?.collect::<Result<_, _>>()?;
-            keys.iter().try_for_each(|key| connection.del::<_, ()>(key))?;
+            keys.chunks(1000).try_for_each(|keys| connection.del::<_, ()>(keys))?;
         }
         Ok(deleted?)
     }
