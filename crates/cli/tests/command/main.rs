@@ -1,6 +1,7 @@
 //! The command, as built.
 
 mod import;
+mod pools;
 mod processes;
 mod usage;
 

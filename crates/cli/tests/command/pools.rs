@@ -2,14 +2,16 @@
 
 use std::fs::{self, File};
 
-use crate::site::Site;
+use idlease_rig::Redis;
+
+use crate::Idlease;
 
 /// Runs the command with `input` on stdin. Returns its exit code, and stdout or else stderr.
-fn run(site: &Site, arguments: &str, input: &str) -> (i32, String) {
-    fs::write(site.path("input"), input).unwrap();
-    let mut command = site.command();
-    command.args(arguments.split(' ')).current_dir(site.path(""));
-    let output = command.stdin(File::open(site.path("input")).unwrap()).output().unwrap();
+fn run(idlease: &Idlease, arguments: &str, input: &str) -> (i32, String) {
+    let file = idlease.data.path().join("input");
+    fs::write(&file, input).unwrap();
+    let mut command = idlease.command(&format!("pool {arguments}"));
+    let output = command.stdin(File::open(file).unwrap()).output().unwrap();
     assert!(output.stdout.is_empty() != output.stderr.is_empty(), "{output:?}");
     let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     (output.status.code().unwrap(), text)
@@ -17,7 +19,8 @@ fn run(site: &Site, arguments: &str, input: &str) -> (i32, String) {
 
 #[test]
 fn a_pool_is_loaded_drawn_read_shown_and_deleted() {
-    let site = Site::plain();
+    let redis = Redis::start();
+    let idlease = Idlease::new(redis.url());
     let steps = [
         ("load v input --new", "001\r\n002\r\n", "pool \"v\" has 2 codes: 2 added\n"),
         ("draw v", "", "001\n"),
@@ -26,17 +29,18 @@ fn a_pool_is_loaded_drawn_read_shown_and_deleted() {
         ("read v", "", "001\n002\n003\n004\n"),
         ("read v --skip 1 -n 2", "", "002\n003\n"),
         ("show v", "", "pool       v\ncodes      4\nremaining  1\n"),
-        ("delete v", "", &format!("deleted pool \"v\" from {}\n", site.redis.url())),
+        ("delete v", "", &format!("deleted pool \"v\" from {}\n", redis.url())),
     ];
     for (arguments, input, output) in steps {
-        assert_eq!(run(&site, arguments, input), (0, output.to_owned()), "{arguments}");
+        assert_eq!(run(&idlease, arguments, input), (0, output.to_owned()), "{arguments}");
     }
 }
 
 #[test]
 fn each_refusal_has_its_exit_code_and_consumes_nothing() {
-    let site = Site::plain();
-    run(&site, "load v - --new", "a\nb\n");
+    let redis = Redis::start();
+    let idlease = Idlease::new(redis.url());
+    run(&idlease, "load v - --new", "a\nb\n");
     let refusals = [
         ("load v missing.txt", "", 2, "cannot read missing.txt"),
         ("load v -", "c\r\n\r\nd\r\nc\r\n", 2, "line 4 repeats line 1"),
@@ -46,8 +50,11 @@ fn each_refusal_has_its_exit_code_and_consumes_nothing() {
         ("draw v -n 3", "", 5, "pool \"v\" is exhausted: 2 left"),
     ];
     for (arguments, input, code, reason) in refusals {
-        let (exit, message) = run(&site, arguments, input);
+        let (exit, message) = run(&idlease, arguments, input);
         assert!(exit == code && message.contains(reason), "{arguments}: {exit} {message}");
     }
-    assert_eq!(run(&site, "draw v -n 2", ""), (0, "a\nb\n".to_owned()));
+    assert_eq!(run(&idlease, "draw v -n 2", ""), (0, "a\nb\n".to_owned()));
+
+    redis.run(&["FLUSHALL"]);
+    idlease.fails("recover pool:v --above 2", 2, "pool load v FILE --above");
 }

@@ -1,6 +1,6 @@
 //! Pools that are drawn from, while Redis forgets.
 
-use idlease_client::Prefetch;
+use idlease_client::{Definition, Prefetch};
 use idlease_pool::{Codes, Origin, Pool};
 use idlease_rig::wait_until;
 use pollster::block_on;
@@ -108,9 +108,9 @@ fn a_lost_append_within_the_last_chunk_is_seen_before_any_position_is_leased() {
 fn recover_does_not_make_a_lost_pool_anew_without_its_length() {
     let site = loaded_twice(Site::plain());
     site.redis.run(&["FLUSHALL"]);
-    let refused = site.idlease().args(["recover", "pool:codes", "--above", "10"]).output().unwrap();
-    let complaint = String::from_utf8(refused.stderr).unwrap();
-    assert!(complaint.contains("pool load codes FILE --above"), "{complaint}");
+    let client = site::connect(&site.redis.url(), None);
+    let refused = block_on(client.recover(Definition::new("pool:codes"), None, 10));
+    assert_fails(refused, "pool load codes FILE --above");
     site.load(&both(), Origin::Above(10)).unwrap();
     assert_resumes(&site, 10);
 }
@@ -138,7 +138,7 @@ fn without_a_ledger_nothing_is_appended_where_an_append_may_be_lost() {
     assert_fails(site.load(&codes(3, 10), Origin::Unknown), "needs a floor");
 
     let client = site::connect(&site.redis.url(), None);
-    block_on(client.recover(idlease_client::Definition::new("pool:codes"), None, 1600)).unwrap();
+    block_on(client.recover(Definition::new("pool:codes"), None, 1600)).unwrap();
     assert_fails(site.load(&codes(3, 10), Origin::Unknown), "--above POSITION");
     site.load(&codes(2, 1500), Origin::Above(1600)).unwrap();
     assert_resumes(&site, 1600);

@@ -1,4 +1,4 @@
-//! Crowds, races and crashes, for lists of any size. The benchmark runs them on large ones.
+//! Crowds, races and crashes.
 
 use std::{fs, thread, time::Duration};
 
@@ -23,34 +23,31 @@ pub fn stampede(size: usize) {
     assert_eq!(fs::read(site.path("loads")).unwrap().len(), 1, "runs of the loader");
 }
 
-/// Returns how many lists the readers checked.
-pub fn race_reloads(size: usize) -> usize {
+pub fn race_reloads(size: usize) {
     let site = Site::plain();
     let writer = site.shelves();
     reload(&writer, 0, size);
-    let checked = thread::scope(|scope| {
+    thread::scope(|scope| {
         let readers = [site.shelves(), site.shelves().with_memory(0)].map(|shelves| {
             scope.spawn(move || {
-                let (mut last, mut checked) = (0, 0);
+                let mut last = 0;
                 wait_until("the last version is read", 10 * PATIENCE, || {
                     match block_on(shelves.get_or_load("all", HOUR, || answer(9999, 1))) {
                         Ok(list) => {
                             let version = version_of(&list, size);
                             assert!(version >= last, "version {version} came after {last}");
-                            (last, checked) = (version, checked + 1);
+                            last = version;
                         }
                         Err(error) => assert!(error.to_string().contains("faster than"), "{error}"),
                     }
                     last == RELOADS
                 });
-                checked
             })
         });
         (1..=RELOADS).for_each(|version| drop(reload(&writer, version, size)));
-        readers.map(|reader| reader.join().unwrap()).iter().sum()
+        readers.into_iter().for_each(|reader| reader.join().unwrap());
     });
     assert_eq!(site.keys("*:chunk:0").len(), 2, "only the last two versions are left");
-    checked
 }
 
 /// Kills a process that loads version 2 over a slow line, once some of its chunks are written.
@@ -89,9 +86,8 @@ pub fn kill_append(size: usize) {
     assert_eq!(site.keys("*:chunk:*").len(), 3, "the half-written chunks are removed");
 }
 
-/// Returns how many codes were skipped. Without an append-only file, Redis comes back as it was
-/// before the first draw.
-pub fn draw_dry(mut site: Site, size: usize) -> usize {
+/// Without an append-only file, Redis comes back as it was before the first draw.
+pub fn draw_dry(mut site: Site, size: usize) {
     site.load(&codes(1, size), Origin::New).unwrap();
     site.redis.run(&["SAVE"]);
     let workers = start(&site, Task::DrawDry, DRAWERS, size);
@@ -110,5 +106,4 @@ pub fn draw_dry(mut site: Site, size: usize) -> usize {
     }
     let skipped = is_drawn.iter().filter(|is_drawn| !**is_drawn).count();
     assert!(skipped <= size / 100, "{skipped} of {size} were skipped");
-    skipped
 }

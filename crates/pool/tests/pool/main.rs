@@ -1,6 +1,5 @@
-//! Pools, through the library and the command, on real servers.
+//! Pools on real servers.
 
-mod command;
 mod drawing;
 mod files;
 mod losses;

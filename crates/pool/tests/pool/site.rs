@@ -1,6 +1,6 @@
 //! A Redis with or without a ledger, and the lists that are kept in it.
 
-use std::{convert::Infallible, path::PathBuf, process::Command, time::Duration};
+use std::{convert::Infallible, path::PathBuf, time::Duration};
 
 use idlease_client::Client;
 use idlease_pool::{Codes, List, Loaded, Origin, Pool, ReadThrough};
@@ -60,21 +60,6 @@ impl Site {
         let mut keys: Vec<String> = self.redis.query(&["KEYS", pattern]);
         keys.sort();
         keys
-    }
-
-    /// `idlease pool`.
-    pub fn command(&self) -> Command {
-        let mut command = self.idlease();
-        command.arg("pool");
-        command
-    }
-
-    /// `idlease`, with this store and ledger and no others.
-    pub fn idlease(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_idlease"));
-        command.env_clear().env("IDLEASE_STORE", self.redis.url());
-        command.envs(self.ledger.iter().map(|ledger| ("IDLEASE_LEDGER", ledger)));
-        command
     }
 }
 
