@@ -4,7 +4,7 @@
 use std::{sync::Arc, time::Duration};
 
 use idlease_broker::{Broker, store::MemoryStore};
-use idlease_client::{Client, Definition, Error, Prefetch, Recovery, jiff::Timestamp};
+use idlease_client::{Cause, Client, Definition, Error, Prefetch, Recovery, jiff::Timestamp};
 use idlease_suite::stock_server;
 use tokio::time::sleep;
 
@@ -81,7 +81,7 @@ async fn the_gauges_of_an_idle_client_follow_the_store() {
 #[tokio::test(start_paused = true)]
 async fn a_date_far_ahead_of_a_corrected_clock_closes_the_sequence() {
     // Entering a day closes those before the day before, so only a small error leaves today open.
-    for (wrong, reopened) in [("2027-01-03", Ok("20270102-1")), ("2027-02-01", Err("conflict"))] {
+    for (wrong, reopened) in [("2027-01-03", Ok("20270102-1")), ("2027-02-01", Err("needs_floor"))] {
         let store = Arc::default();
         set_time(&store, "2027-01-02T12:00:00Z");
         connect(&store).await.create_new(daily().partitioned()).await.unwrap();
@@ -95,7 +95,7 @@ async fn a_date_far_ahead_of_a_corrected_clock_closes_the_sequence() {
         heartbeats().await;
         assert!(numbers.try_next().is_err());
         let error = numbers.next().await.unwrap_err();
-        assert!(matches!(error, Error::Conflict { .. }));
+        assert!(matches!(error, Error::NeedsFloor { cause: Cause::ClockAhead, .. }));
         assert!([wrong, "2027-01-02"].iter().all(|date| error.to_string().contains(date)));
         assert_eq!(whole.partition("b").await.unwrap_err(), error);
 
@@ -123,7 +123,7 @@ async fn a_strict_lease_prints_a_later_date_only_if_the_store_has_reached_it() {
             set_time(&store, "2027-01-02T12:00:01Z");
         }
         let next = numbers.next().await.map(|number| number.to_string());
-        let expected = if is_clock_put_back { Err("conflict") } else { Ok("20270201-2") };
+        let expected = if is_clock_put_back { Err("needs_floor") } else { Ok("20270201-2") };
         assert_eq!(next.as_deref().map_err(Error::code), expected);
     }
 }
