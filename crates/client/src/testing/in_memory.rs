@@ -78,7 +78,7 @@ impl Client {
 impl InMemory {
     /// Sets the store's clock, forwards or back. As with a real store, a sequence never returns to
     /// a date before one that it has printed: it keeps the later date if that is less than five
-    /// minutes ahead, and otherwise fails with `NeedsFloor`.
+    /// minutes ahead, and otherwise fails with `Conflict` or `NeedsFloor`.
     pub fn set_time(&self, time: Timestamp) {
         self.store.contents().now = time.as_millisecond();
     }

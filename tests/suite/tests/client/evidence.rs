@@ -4,7 +4,7 @@
 use std::{sync::Arc, time::Duration};
 
 use idlease_broker::{Broker, store::MemoryStore};
-use idlease_client::{Cause, Client, Definition, Error, Prefetch, Recovery, jiff::Timestamp};
+use idlease_client::{Client, Definition, Error, Prefetch, Recovery, jiff::Timestamp};
 use idlease_suite::stock_server;
 use tokio::time::sleep;
 
@@ -81,7 +81,10 @@ async fn the_gauges_of_an_idle_client_follow_the_store() {
 #[tokio::test(start_paused = true)]
 async fn a_date_far_ahead_of_a_corrected_clock_closes_the_sequence() {
     // Entering a day closes those before the day before, so only a small error leaves today open.
-    for (wrong, reopened) in [("2027-01-03", Ok("20270102-1")), ("2027-02-01", Err("needs_floor"))] {
+    for (wrong, named, reopened) in [
+        ("2027-01-03", "reached 2027-01-03", Ok("20270102-1")),
+        ("2027-02-01", "closed before 2027-01-31", Err("needs_floor")),
+    ] {
         let store = Arc::default();
         set_time(&store, "2027-01-02T12:00:00Z");
         connect(&store).await.create_new(daily().partitioned()).await.unwrap();
@@ -95,8 +98,11 @@ async fn a_date_far_ahead_of_a_corrected_clock_closes_the_sequence() {
         heartbeats().await;
         assert!(numbers.try_next().is_err());
         let error = numbers.next().await.unwrap_err();
-        assert!(matches!(error, Error::NeedsFloor { cause: Cause::ClockAhead, .. }));
-        assert!([wrong, "2027-01-02"].iter().all(|date| error.to_string().contains(date)));
+        assert_eq!(error.code(), reopened.err().unwrap_or("conflict"));
+        assert!(
+            [named, "2027-01-02"].iter().all(|date| error.to_string().contains(date)),
+            "{error}"
+        );
         assert_eq!(whole.partition("b").await.unwrap_err(), error);
 
         let next = async { client.numbers("n").await?.partition("a").await?.next().await };
