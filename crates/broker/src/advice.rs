@@ -39,6 +39,10 @@ pub enum Advice<'a> {
     GoThroughRedis(&'a str),
     /// Say how this sequence was defined.
     GiveDefinition(&'a str),
+    /// Recover this sequence before importing it, or vouch that the store has lost no name.
+    RecoverBeforeImport(&'a str),
+    /// Give the highest position in use of this sequence, whose IDs are positions in a list.
+    GivePosition(&'a str),
     /// Say which partitions a floor is for.
     NamePartitions(&'a str),
     /// Give all numbers of this sequence that are in use, not only the highest.

@@ -52,7 +52,7 @@ impl Floor {
             // Such a number says nothing of the serials that `current` has used.
             Ok(number) if number.period() > Some(current) => invalid!(
                 "the floor {number} lies after the period {current}, which the store's clock is \
-                 in; give that period's highest number, or wait for it to end"
+                 in; if that clock is right, give the list of all numbers in use instead"
             ),
             Ok(number)
                 if number.period().is_some_and(|period| period < current)

@@ -12,10 +12,12 @@ pub(crate) struct SqlHeader {
     pub names: Names,
     /// The lineage in which `names` was set. It also stands for any record that has none.
     pub lineage: Option<Lineage>,
-    /// Where it lay when it last served as a ledger. See `Store::place`.
+    /// Where it lay when it was last used. See `Store::place`.
     pub place: Vec<String>,
     /// Names that the user has said were lost.
     pub lost: Vec<String>,
+    /// Whether a move from another store has begun, whose sequences may not all be here yet.
+    pub is_importing: bool,
 }
 
 /// Whether a SQL store has a record of every name that was ever used with it.
@@ -42,10 +44,15 @@ impl SqlHeader {
 
     /// Whether a name that has no record here has never been used.
     pub fn proves_new(&self, name: &str, timeline: Option<&Timeline>) -> bool {
+        self.names == Names::All && !self.is_importing && !self.may_have_lost(name, timeline)
+    }
+
+    /// Whether this store may once have had a record of that name.
+    pub fn may_have_lost(&self, name: &str, timeline: Option<&Timeline>) -> bool {
         let stamped = timeline.zip(self.lineage.as_ref());
-        self.names == Names::All
-            && stamped.is_none_or(|(now, then)| now.continues(then))
-            && !self.lost.iter().any(|lost| lost == name)
+        self.names == Names::Some
+            || stamped.is_some_and(|(now, then)| !now.continues(then))
+            || self.lost.iter().any(|lost| lost == name)
     }
 }
 

@@ -17,25 +17,37 @@ const MAX_LINE: usize = 4096;
 /// The most counters that one list can name.
 pub(crate) const MAX_COUNTERS: usize = 5_000_000;
 
+/// What can stand between two columns.
+const SEPARATORS: [char; 4] = ['\t', '|', ';', ','];
+
 /// A counter's partition and period.
 type Key = (Option<String>, Period);
 
 /// The highest serial in use of each counter.
 pub(crate) type Highest = BTreeMap<Key, i64>;
 
+#[derive(Clone)]
 pub(crate) struct InUse {
-    pub rules: Rules,
+    rules: Rules,
     /// The name's earlier definitions, whose numbers may be in the same column.
-    pub earlier: Vec<Rules>,
+    earlier: Vec<Rules>,
     /// Earlier periods are closed, so their numbers are not kept.
-    pub from: Period,
+    from: Period,
+    /// Whether a serial may have another width than the definition says: a backup may lack an
+    /// `alter`, and a definition that is given anew lacks the earlier widths.
+    takes_any_width: bool,
 }
 
 impl InUse {
+    pub fn new(rules: Rules, earlier: Vec<Rules>, from: Period) -> InUse {
+        InUse { rules, earlier, from, takes_any_width: false }
+    }
+
     /// Its memory grows with the partitions, not with the lines.
     pub fn read(&self, mut input: impl BufRead) -> Result<Highest> {
         let (mut highest, mut has_number) = (Highest::new(), false);
         let (mut bytes, mut count, mut after_return) = (Vec::new(), 0_u64, false);
+        let lenient = InUse { takes_any_width: true, ..self.clone() };
         while let Some(end) = read_line(&mut input, &mut bytes, count + 1)? {
             let is_second_half = after_return && end == b'\n' && bytes.is_empty();
             (count, after_return) = (count + u64::from(!is_second_half), end == b'\r');
@@ -43,20 +55,15 @@ impl InUse {
                 |cause: &dyn std::fmt::Display| Error::Invalid(format!("line {count}: {cause}"));
             let line = str::from_utf8(&bytes).map_err(|_| at_line(&"it is not UTF-8 text"))?;
             let line = line.trim_start_matches('\u{feff}');
-            match self.numbers(line) {
-                Ok(numbers) => {
-                    has_number = true;
-                    for (counter, serial) in numbers.into_iter().filter(|(at, _)| at.1 >= self.from)
-                    {
-                        let known = highest.entry(counter).or_insert(serial);
-                        *known = serial.max(*known);
-                    }
-                }
-                Err(_) if holds_no_number(line) => {}
-                Err(_)
-                    if self.earlier.iter().any(|rules| rules.parse_loosely(bare(line)).is_ok()) => {
-                }
-                Err(error) => return Err(at_line(&error)),
+            let numbers = match self.readings(line) {
+                Ok(numbers) => numbers,
+                Err(_) if holds_no_number(line) || self.is_of_earlier_format(line) => continue,
+                Err(error) => lenient.readings(line).map_err(|_| at_line(&error))?,
+            };
+            has_number = true;
+            for (counter, serial) in numbers.into_iter().filter(|(at, _)| at.1 >= self.from) {
+                let known = highest.entry(counter).or_insert(serial);
+                *known = serial.max(*known);
             }
             if highest.len() > MAX_COUNTERS {
                 return Err(at_line(&format!("the list names over {MAX_COUNTERS} counters")));
@@ -68,28 +75,60 @@ impl InUse {
         Ok(highest)
     }
 
-    /// What a line can mean. Raising a counter too many is safe, so if it has two readings, both count.
-    fn numbers(&self, line: &str) -> Result<Vec<(Key, i64)>> {
-        let (definition, line) = (self.rules.definition(), bare(line));
-        let read = |column: Option<&str>, text: &str| {
-            let (printed, period, serial) = self.rules.read_in_use(text)?;
-            let column = column.filter(|_| printed.is_none());
-            column.map(name::check_partition).transpose()?;
-            let partition = printed.or(column.map(str::to_owned));
-            match (definition.partitioned, partition.is_some()) {
-                (true, false) => {
-                    invalid!("{text:?} lacks its partition; put that and a tab before it")
-                }
-                (false, true) => {
-                    invalid!("{line:?} has two columns, but the sequence has no partitions")
-                }
-                _ => Ok(((partition, period), serial)),
-            }
+    fn is_of_earlier_format(&self, line: &str) -> bool {
+        let cells = [Some(bare(line)), bare(line).rsplit(SEPARATORS).next().map(bare)];
+        let mut cells = cells.into_iter().flatten();
+        cells.any(|cell| self.earlier.iter().any(|rules| rules.parse_loosely(cell).is_ok()))
+    }
+
+    /// What a line can mean. Raising a counter too many is safe, so every reading counts.
+    fn readings(&self, line: &str) -> Result<Vec<(Key, i64)>> {
+        let tidied = self.tidied_readings(line);
+        if !line.contains(['"', '\\', '|', ';', ',']) {
+            return tidied;
+        }
+        // What looks like quoting or an empty column may be part of a partition's name.
+        let line = line.trim();
+        let line = line.strip_prefix("| ").and_then(|rest| rest.strip_suffix(" |")).unwrap_or(line);
+        let mut literal = Vec::new();
+        for line in [line, &line.replace("\\\\", "\\")] {
+            let split = ['\t', '|'].into_iter().find_map(|separator| line.rsplit_once(separator));
+            literal.extend(self.read_cells(None, line.trim()));
+            literal.extend(split.and_then(|(a, b)| self.read_cells(Some(a.trim()), b.trim()).ok()));
+        }
+        match tidied {
+            Err(error) if literal.is_empty() => Err(error),
+            tidied => Ok([tidied.unwrap_or_default(), literal].concat()),
+        }
+    }
+
+    /// One number, and the column before it if there is one.
+    fn read_cells(&self, column: Option<&str>, text: &str) -> Result<(Key, i64)> {
+        let (printed, period, serial) = match self.takes_any_width {
+            true => self.rules.read_in_any_width(text)?,
+            false => self.rules.read_in_use(text)?,
         };
-        let whole = read(None, line);
-        let split = ['\t', '|', ';', ','].into_iter().find_map(|separator| {
+        let column = column.filter(|_| printed.is_none());
+        column.map(name::check_partition).transpose()?;
+        let partition = printed.or(column.map(str::to_owned));
+        match (self.rules.definition().partitioned, &partition) {
+            (true, None) => invalid!("{text:?} lacks its partition; put that and a tab before it"),
+            (false, Some(column)) => {
+                invalid!(
+                    "{column:?} and {text:?} are two columns, but the sequence has no partitions"
+                )
+            }
+            _ => Ok(((partition, period), serial)),
+        }
+    }
+
+    /// The readings of a line without its borders and quotes: as one cell, and as two.
+    fn tidied_readings(&self, line: &str) -> Result<Vec<(Key, i64)>> {
+        let line = bare(line);
+        let whole = self.read_cells(None, line);
+        let split = SEPARATORS.into_iter().find_map(|separator| {
             let (column, text) = line.rsplit_once(separator)?;
-            Some(read(Some(&bare(column).replace("\"\"", "\"")), bare(text)))
+            Some(self.read_cells(Some(&bare(column).replace("\"\"", "\"")), bare(text)))
         });
         match (whole, split) {
             (Ok(whole), split) => {
@@ -145,8 +184,7 @@ mod tests {
     use crate::Definition;
 
     fn read(definition: &Definition, text: &str) -> Result<Vec<(String, i64)>> {
-        let reader =
-            InUse { rules: Rules::new(definition)?, earlier: Vec::new(), from: Period::NONE };
+        let reader = InUse::new(Rules::new(definition)?, Vec::new(), Period::NONE);
         let highest = reader.read(text.as_bytes())?.into_iter();
         Ok(highest
             .map(|((partition, _), serial)| (partition.unwrap_or_default(), serial))
@@ -176,6 +214,30 @@ mod tests {
                 "{text}"
             );
         }
+    }
+
+    #[test]
+    fn a_partition_that_looks_like_quoting_or_a_separator_is_raised_too() {
+        for partition in ["a;", "a,", "|a", "\"q\"", ";", "a\\b"] {
+            let escaped = partition.replace('\\', "\\\\");
+            for (definition, text) in [
+                (Definition::new("n").partitioned(), format!("{partition}\t7")),
+                (Definition::new("n").partitioned(), format!("{escaped}\t7")),
+                (Definition::new("n").partitioned(), format!("{partition}|7")),
+                (Definition::new("n").partitioned(), format!("| {partition} | 7 |")),
+                (Definition::new("n").format("{seq:3}-{partition}"), format!("007-{partition}")),
+            ] {
+                let found = read(&definition, &text).unwrap();
+                assert!(found.contains(&(partition.into(), 7)), "{text}: {found:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_serial_of_another_width_counts() {
+        let definition = Definition::new("n").format("A-{seq:2}");
+        assert_eq!(read(&definition, "A-07\nA-012\n"), Ok(vec![(String::new(), 12)]));
+        assert_eq!(read(&definition, "A-7\n"), Ok(vec![(String::new(), 7)]));
     }
 
     #[test]

@@ -49,12 +49,16 @@ pub struct Record {
     #[serde(rename = "annex")]
     pub(crate) manifest: Option<String>,
 
-    /// Hint: how many times this name was deleted and created again.
+    /// Hint: how many times this name was created again, or came back from another store.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) generation: u32,
     /// Hint: the latest period whose counter a sweep has removed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) last_removed: Option<Period>,
+    /// Hint: the latest day in use, if the sequence prints dates but never resets. Its counter has
+    /// no period that would tell.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) last_day: Period,
 
     /// Format 2: what this name printed under other formats, before it was deleted.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -167,6 +171,7 @@ impl Record {
             manifest: None,
             generation: 0,
             last_removed: None,
+            last_day: Period::NONE,
             past: Vec::new(),
             has_counter_floors: false,
             moved: None,

@@ -140,6 +140,11 @@ impl Rules {
         self.format.printed
     }
 
+    /// The day of `date`, or its month or year if no day is printed.
+    pub fn day(&self, date: Period) -> Period {
+        if self.printed() > Unit::Day { date.within(Unit::Day) } else { date }
+    }
+
     /// Checks that `date` can be printed without being mistaken for another.
     pub fn check_date(&self, date: Period) -> Result<()> {
         if self.format.hides_century() && date.fields()[0] != 20 {
@@ -275,6 +280,17 @@ impl Rules {
             number.period().unwrap_or_default(),
             number.serial(),
         ))
+    }
+
+    /// The same of a number whose serial is padded to another width than the format says.
+    pub(crate) fn read_in_any_width(&self, text: &str) -> Result<(Option<String>, Period, i64)> {
+        let mut widths = self.format.width.into_iter().flat_map(|_| 1..=MAX_WIDTH);
+        let Some(fields) = widths.find_map(|digits| self.format.read(text, digits.into()).ok())
+        else {
+            invalid!("{text:?} fits the format in no width");
+        };
+        let partition = Some(fields.partition.to_owned()).filter(|partition| !partition.is_empty());
+        Ok((partition, fields.date.within(self.reset()), fields.serial))
     }
 
     /// Tries each length of serial; a checked format leaves at most one that prints `text` again.

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 /// A positive integer that no other process picks.
 pub(crate) fn random() -> i64 {
-    (RandomState::new().hash_one(()) >> 1).max(1) as i64
+    // A forked child has its parent's `RandomState`, but another process ID.
+    (RandomState::new().hash_one(std::process::id()) >> 1).max(1) as i64
 }
 
 macro_rules! tokens {
@@ -32,7 +33,7 @@ tokens! {
     SequenceId,
     /// Changes when the store may have forgotten leases. Each counter then needs a floor.
     FloorEpoch,
-    /// Changes when Redis gets a new lineage. Each counter then skips what it could have leased.
+    /// Changes whenever Redis may have lost writes. Each counter must then begin a new run.
     PrimaryEpoch,
     /// Changes when one counter resumes. Between two changes it only rises, or takes a tail back.
     RunId,

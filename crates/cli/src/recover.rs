@@ -69,6 +69,9 @@ impl Recover {
                 true => broker.recover_restored().await,
                 false => broker.recover_nothing_lost().await,
             })?;
+            if report.is_made && !self.style.json {
+                writeln!(out, "Nothing was there, so it was set up anew.")?;
+            }
             return store_report(out, &self.style, &report);
         };
         store.with(async |client| self.one(name, client, out).await).await
@@ -174,6 +177,12 @@ fn store_report(
     report.stopped.iter().try_for_each(|name| writeln!(out, "{name}: needs a floor"))?;
     if !report.stopped.is_empty() {
         writeln!(out, "Give each its floor with `idlease recover NAME --from FILE`.")?;
+    }
+    for prefix in &report.other_prefixes {
+        writeln!(
+            out,
+            "Not stopped: if this database went back, run this with --prefix {prefix} too."
+        )?;
     }
     if report.may_lack_names {
         writeln!(

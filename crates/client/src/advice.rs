@@ -35,7 +35,7 @@ pub(crate) fn advise(advice: &Advice, broker: &Broker) -> String {
         }
         Advice::Automate { can_add_ledger: true } => "To recover automatically next time, add a \
             floor hook or a ledger (--ledger URL). Recover first: a ledger that is added now knows \
-            none of these IDs"
+            none of these IDs. If this Redis has a ledger already, pass that instead"
             .into(),
         Advice::PassLedger => "pass --ledger URL, or call .ledger(url)".into(),
         Advice::UseOtherLedger => format!(
@@ -51,6 +51,10 @@ pub(crate) fn advise(advice: &Advice, broker: &Broker) -> String {
              the folder, the mount and the prefix. If it is lost, run `{idlease} recover \
              --restored`, which makes it anew and asks for floors"
         ),
+        Advice::ExplainCopy if broker.ledger().is_none() => format!(
+            "If it comes from a backup, run `{idlease} recover --restored`. If it has moved whole, or \
+             is a copy for staging, run `{idlease} recover --nothing-lost`"
+        ),
         Advice::ExplainCopy => format!(
             "A copy needs a Redis of its own. With that, or if the ledger has moved whole, run \
              `{idlease} recover --nothing-lost`; if it comes from a backup, `{idlease} recover --restored`"
@@ -62,6 +66,14 @@ pub(crate) fn advise(advice: &Advice, broker: &Broker) -> String {
         Advice::GiveDefinition(name) => format!(
             "give `recover {name}` the options that it was created with, or --start 1 if it had \
              none (in the library, .start(1))"
+        ),
+        Advice::RecoverBeforeImport(name) => format!(
+            "if it was, run `{idlease} recover {name} --from FILE` with its options. If not, run \
+             `{idlease} recover --nothing-lost`. Then import again"
+        ),
+        Advice::GivePosition(name) => format!(
+            "Find the position of the last code in use, counting from 1, and run `{idlease} recover \
+             {name} --above POSITION`"
         ),
         Advice::NamePartitions(name) => format!(
             "name one with --partition, give all numbers in use with `recover {name} --from FILE`, \

@@ -22,7 +22,8 @@ use crate::{
 /// with the last of them, or with [`Client::close`]. Its futures run on any executor, or none.
 ///
 /// After `fork`, the child's copies of a client and of its handles and cursors fail with `Setup`.
-/// Connect a new client there.
+/// Connect a new client there. A batch that was taken before is the program's own data, and exists
+/// in both processes.
 #[derive(Clone)]
 pub struct Client {
     pub(crate) engine: Arc<Engine>,
@@ -47,7 +48,7 @@ impl Client {
     /// The state of each open sequence, by name. It does no I/O.
     pub fn stats(&self) -> Vec<Stats> {
         let is_ours = self.engine.process.is_current();
-        if is_ours { self.engine.registry.read().stats() } else { Vec::new() }
+        if is_ours { self.engine.open_sequences.read().stats() } else { Vec::new() }
     }
 
     /// The store's URL, with passwords hidden.
@@ -86,7 +87,7 @@ impl Client {
         Work: Future<Output = Result<T>> + Send + 'static,
     {
         self.engine.process.check()?;
-        if self.engine.registry.read().is_closed {
+        if self.engine.open_sequences.read().is_closed {
             return Err(Error::Closed);
         }
         // Unlike a `JoinHandle`, this channel works outside a Tokio task's budget.
@@ -102,7 +103,7 @@ impl Client {
     /// Opens a sequence, or finds it open, and waits until it has IDs.
     pub(crate) async fn open(&self, name: &str, allows_format: bool) -> Result<Arc<OpenPartition>> {
         self.engine.process.check()?;
-        let open = self.engine.registry.read().get(name, None);
+        let open = self.engine.open_sequences.read().get(name, None);
         let sequence = match &open {
             Some(open) => open.sequence.clone(),
             None => {
@@ -130,7 +131,7 @@ impl Client {
         partition: &str,
     ) -> Result<Arc<OpenPartition>> {
         self.engine.process.check()?;
-        let open = self.engine.registry.read().get(&of.sequence.name, Some(partition));
+        let open = self.engine.open_sequences.read().get(&of.sequence.name, Some(partition));
         let open = match open.filter(|open| Arc::ptr_eq(&open.sequence, &of.sequence)) {
             Some(open) => open,
             None => {
@@ -147,14 +148,14 @@ impl Client {
         sequence: Arc<OpenSequence>,
         partition: Option<&str>,
     ) -> Result<Arc<OpenPartition>> {
-        let mut registry = self.engine.registry.write();
-        if registry.is_closed {
+        let mut open_sequences = self.engine.open_sequences.write();
+        if open_sequences.is_closed {
             return Err(Error::Closed);
         }
-        if partition.is_some() && !registry.holds(&sequence) {
+        if partition.is_some() && !open_sequences.holds(&sequence) {
             return Err(sequence.closed.get().cloned().unwrap_or(Error::Closed));
         }
-        if let Some(open) = registry.get(&sequence.name, partition) {
+        if let Some(open) = open_sequences.get(&sequence.name, partition) {
             return Ok(open);
         }
         let refusal = sequence.known().rules().check_partition(partition).err();
@@ -167,7 +168,7 @@ impl Client {
             }
             None => self.driver.feed(Feeder::new(self.engine.clone(), open.clone())),
         }
-        registry.insert(open.clone());
+        open_sequences.insert(open.clone());
         Ok(open)
     }
 

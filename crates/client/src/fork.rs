@@ -1,4 +1,4 @@
-//! A forked child holds no IDs.
+//! In a forked child, handles and cursors give no IDs.
 //!
 //! `fork` copies every buffer, so parent and child would hand out the same IDs. To test for that
 //! in each call would slow the hot path. Instead, a handler that runs in the child empties every
@@ -7,6 +7,8 @@
 //! `fork` copies only the thread that calls it. A lock that another thread held stays locked in the
 //! child for good, so the child must not lock, wake or drop what it shares with the client's
 //! thread.
+//!
+//! Calls that skip the handlers of `pthread_atfork`, such as a raw `clone`, are not noticed.
 
 use std::{
     future::poll_fn,

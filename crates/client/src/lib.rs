@@ -57,7 +57,7 @@ pub use idlease_broker::{
 pub use manage::POOL_PREFIX;
 pub use metrics::LEASE_BUCKETS;
 pub use prefetch::Prefetch;
-pub use refill::registry::MAX_OPEN_PARTITIONS;
+pub use refill::open_sequences::MAX_OPEN_PARTITIONS;
 pub use stats::{Reading, Stats, Totals};
 #[cfg(feature = "test-util")]
 pub use testing::{InMemory, Safeguard};

@@ -44,6 +44,10 @@ impl Broker {
             // What is left of it is what keeps its name from being used here.
             return Ok(());
         }
+        // The tombstone is made from the ledger's counters, and those in Redis are then removed.
+        if self.ledger.is_some() && self.is_ledger_behind(name).await? {
+            self.repair_ledger(None).await?;
+        }
         self.amend(name, |view| Ok(Record { state: State::Deleting, ..view.record.clone() }))
             .await?;
         let mut rounds = self.rounds();

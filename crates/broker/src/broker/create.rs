@@ -152,6 +152,15 @@ impl Broker {
 
         let has_hook = self.hooks.contains_key(&definition.name);
         view.record = match mode {
+            // The name may have been created again after the tombstone, and that forgotten.
+            CreateMode::New
+                if tombstone.is_some()
+                    && definition.above.is_none()
+                    && !view.is_redis()
+                    && !self.proves_new(&view).await? =>
+            {
+                record::doubted(&view, Cause::Unproven)
+            }
             CreateMode::New => view.record,
             CreateMode::Lost => record::doubted(&view, Cause::KeysLost),
             CreateMode::Ensure => match (self.proves_new(&view).await?, has_hook) {
@@ -182,6 +191,7 @@ impl Broker {
             && self.ledger.is_some()
             && header.names == Names::All
             && header.lost.is_empty()
+            && !header.is_importing
         {
             // The ledger has a new lineage, and Redis may be able to make up for it.
             let _alone = self.reviewing.lock().await;

@@ -31,7 +31,10 @@ impl Broker {
             None => "No value is known. ".to_owned(),
         };
         let (definition, partition) = (view.rules.definition(), view.id.partition.as_deref());
-        let give = self.advise(Advice::GiveFloor { definition, partition, may_be_new });
+        let give = self.advise(match view.record.manifest {
+            Some(_) => Advice::GivePosition(&definition.name),
+            None => Advice::GiveFloor { definition, partition, may_be_new },
+        });
         let afterwards = match hook_failure {
             Some(failure) => format!("The floor hook's answer was of no use: {failure}"),
             None => self.advise(Advice::Automate { can_add_ledger: view.is_redis() }),

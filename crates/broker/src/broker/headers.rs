@@ -18,8 +18,7 @@ use crate::{
 impl Broker {
     pub(super) async fn first_header(&self) -> Result<SqlHeader> {
         let timeline = self.timeline().await?;
-        let place =
-            if self.ledger.is_some() { self.last_word().place().await? } else { Vec::new() };
+        let place = self.last_word().place().await?;
         Ok(SqlHeader {
             lineage: timeline.as_ref().map(Timeline::lineage),
             place,
@@ -66,7 +65,7 @@ impl Broker {
         })
     }
 
-    /// Gives a store of format 1 its header, and a ledger its present place.
+    /// Gives a store of format 1 its header, and any its present place.
     pub(super) async fn mend_header(&self) -> Result<()> {
         if self.header_is_stale.load(Relaxed) {
             self.accept_place().await?;
@@ -101,10 +100,15 @@ impl Broker {
         if self.redis_header().await?.is_some_and(|header| header.ledger == ledger) {
             return Ok(());
         }
-        let is_file = self.last_word().url().starts_with("sqlite:");
-        let file = self.last_word().place().await?.into_iter().next().filter(|_| is_file);
+        let file = self.ledger_file().await?;
         self.change_redis_header(|header| (header.ledger, header.file) = (ledger, file.clone()))
             .await
+    }
+
+    /// The ledger's path, if it is a file.
+    pub(super) async fn ledger_file(&self) -> Result<Option<String>> {
+        let is_file = self.last_word().url().starts_with("sqlite:");
+        Ok(self.last_word().place().await?.into_iter().next().filter(|_| is_file))
     }
 
     /// Leaves word for `doctor`, if this Redis has a ledger of that identity.

@@ -31,7 +31,7 @@ impl Want {
     }
 }
 
-/// A granted lease.
+/// A lease that succeeded.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Lease {
@@ -72,6 +72,9 @@ impl Broker {
                 };
                 if let Some(leased) = self.store.lease(&request).await? {
                     counter.leased(&condition, leased);
+                    if !self.store.is_redis() {
+                        *self.latest_lease.lock() = Some((request.counter, leased.through));
+                    }
                     let count = rules.count(leased.after, leased.through);
                     let room = rules.count(leased.through, leased.ceiling.min(limit));
                     let low = ceiling::low_water(reserve(counter, want.reserve));
@@ -135,6 +138,9 @@ impl Broker {
         let guard =
             view.cell.guard.clone().filter(|guard| is_allowed && Some(guard.run) == own.run);
         let Some(guard) = guard else { return Ok(false) };
+        if let Some((_, end)) = self.latest_lease.lock().as_mut().filter(|l| l.0 == *counter.id()) {
+            *end = to;
+        }
         // The write renews the guard's revision, so a second copy of it does nothing.
         self.write_at(Place::Store, &view.counter_write(guard, Value::Move { from: own.end, to }))
             .await

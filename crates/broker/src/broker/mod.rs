@@ -43,7 +43,7 @@ use crate::{
     error::{Result, invalid},
     header::SqlHeader,
     retry::Rounds,
-    store::{Address, Pulse, Store},
+    store::{Address, CounterId, Pulse, Store},
     token::LedgerId,
 };
 
@@ -74,6 +74,8 @@ pub struct Broker {
     last_header: tokio::sync::Mutex<Option<(u64, SqlHeader)>>,
     /// Until then, leases that do not need the ledger do not try it.
     ledger_away_until: Mutex<Option<Instant>>,
+    /// On SQL, the counter that was last leased from, and that lease's end.
+    latest_lease: Mutex<Option<(CounterId, i64)>>,
     /// Held while all sequences are looked at, because one has shown that the store went back.
     reviewing: tokio::sync::Mutex<()>,
 }
@@ -108,6 +110,7 @@ impl Broker {
             header_readings: AtomicU64::new(0),
             last_header: tokio::sync::Mutex::default(),
             ledger_away_until: Mutex::default(),
+            latest_lease: Mutex::default(),
             reviewing: tokio::sync::Mutex::default(),
         }
     }
@@ -139,7 +142,16 @@ impl Broker {
 
     /// Reads the store's clock, and a mark that changes when counters should be checked.
     pub async fn pulse(&self) -> Result<Pulse> {
-        self.store.pulse().await
+        let mut pulse = self.store.pulse().await?;
+        // A SQL store that is put back in place may keep its mark. If it has lost any of this
+        // client's leases, it has lost the latest.
+        let latest = self.latest_lease.lock().clone();
+        if let Some((id, end)) = latest
+            && self.store.read(&id).await?.cell.value < Some(end)
+        {
+            pulse.mark += " behind";
+        }
+        Ok(pulse)
     }
 
     /// Lets go of files and connections.

@@ -57,6 +57,10 @@ impl Broker {
         }
         let view = reopened(&stored).unwrap_or(stored);
         self.check_own_clock(&view)?;
+        if is_list && view.record.manifest.is_some() {
+            let advice = self.advise(Advice::GivePosition(name));
+            invalid!("the floor of \"{name}\" cannot come from a list. {advice}");
+        }
 
         let floors = match evidence {
             Evidence::Highest(floor) => Floors::above(&view, &floor, partition, is_for_all)?,
@@ -131,12 +135,16 @@ impl Broker {
             Some(view) if view.record.state == State::Live => {
                 Ok((self.as_reviewed(view).await?, false))
             }
-            Some(_) => {
-                Err(Error::conflict(name, "was deleted; creating it again begins above its IDs"))
-            }
-            None if definition.is_spelled_out() => {
+            _ if definition.is_spelled_out() => {
                 let record = Record::new(Rules::new(definition)?.definition().clone());
                 Ok((self.vacant(record).await?, true))
+            }
+            Some(_) => {
+                let advice = self.advise(Advice::GiveDefinition(name));
+                let reason = format!(
+                    "was deleted. If it was created again, and the store has lost that, {advice}"
+                );
+                Err(Error::conflict(name, reason))
             }
             None => {
                 let meant =
@@ -280,11 +288,8 @@ async fn read_in_use(
     is_short: bool,
 ) -> Result<Highest> {
     let earlier = view.record.past.iter().map(|past| Rules::new(&past.definition));
-    let reader = InUse {
-        rules: view.rules.clone(),
-        earlier: earlier.collect::<Result<_>>()?,
-        from: view.current_period(),
-    };
+    let reader =
+        InUse::new(view.rules.clone(), earlier.collect::<Result<_>>()?, view.current_period());
     if is_short {
         return reader.read(lines);
     }

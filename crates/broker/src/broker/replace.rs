@@ -41,9 +41,17 @@ impl Broker {
         let Some(url) = header.file.map(|path| format!("sqlite:{path}")) else { return Ok(()) };
         let Ok(other) = Address::open(&url, &self.prefix) else { return Ok(()) };
         let is_there = other.identity().await == Ok(header.ledger);
+        let there = other.place().await.unwrap_or_default();
         other.close().await;
-        if is_there && self.own_ledger().await? != Some(header.ledger) {
-            let cause = format!("this Redis has the ledger {url}, which is not lost; use that one");
+        let here = match self.own_ledger().await? {
+            Some(_) => self.last_word().place().await?,
+            None => Vec::new(),
+        };
+        if is_there && !here.iter().any(|name| there.contains(name)) {
+            let cause = format!(
+                "this Redis has the ledger {url}, which is not lost; use that one. A copy needs an \
+                 empty Redis of its own; if the ledger has moved, remove the old file"
+            );
             return Err(Error::setup(self.last_word().url(), cause));
         }
         Ok(())

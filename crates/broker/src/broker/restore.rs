@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Broker;
 use crate::{
-    Cause, Result,
+    Advice, Cause, Error, Result,
     decide::{
         View, counter, merge,
         record::{self, REPORT_WINDOW},
@@ -31,12 +31,15 @@ pub struct StoreReport {
     pub stopped: Vec<String>,
     /// Whether the store may lack sequences that were in use, so that `ensure` creates none.
     pub may_lack_names: bool,
+    /// After a restore, the database's other prefixes. Each is a store of its own, and was not stopped.
+    pub other_prefixes: Vec<String>,
 }
 
 impl Broker {
     /// Stops every sequence until it has a floor, on the user's word that the store went back or
     /// was lost. Returns once running clients have dropped what they had buffered.
     pub async fn recover_restored(&self) -> Result<StoreReport> {
+        self.mend_names().await?;
         let is_made = !self.is_set_up().await?;
         if is_made {
             if self.ledger.is_some() {
@@ -44,16 +47,23 @@ impl Broker {
             }
             self.make(Names::Some).await?;
         }
-        self.accept_ledger().await?;
+        self.accept_database().await?;
         self.stop_all(Cause::Rollback, None).await?;
         super::settle::pause_for(REPORT_WINDOW).await;
-        Ok(StoreReport { is_made, ..self.report().await? })
+        if self.last_word().is_redis() && self.names().await?.is_empty() {
+            let advice = self.advise(Advice::PassLedger);
+            let cause =
+                format!("it holds no sequence, so none was stopped. If it has a ledger, {advice}");
+            return Err(Error::setup(self.store.url(), cause));
+        }
+        let other_prefixes = self.last_word().other_prefixes().await?;
+        Ok(StoreReport { is_made, other_prefixes, ..self.report().await? })
     }
 
     /// Resumes every sequence that stopped only because of a new lineage, on the user's word that
     /// no write was lost. One that is known to have lost some stays stopped.
     pub async fn recover_nothing_lost(&self) -> Result<StoreReport> {
-        self.accept_ledger().await?;
+        self.accept_database().await?;
         self.each_name(async |name| {
             let resumed = |view: &View| {
                 let is_liftable = record::open_doubt(view) == Some(Cause::NewLineage);
@@ -69,13 +79,21 @@ impl Broker {
         self.report().await
     }
 
-    /// The user has said what became of the ledger, so it may lie somewhere else than it did.
-    async fn accept_ledger(&self) -> Result<()> {
-        if !self.last_word().is_redis() {
-            self.required_header().await?;
+    /// The user has said what became of the database, so it may lie somewhere else than it did.
+    async fn accept_database(&self) -> Result<()> {
+        if self.last_word().is_redis() {
+            return Ok(());
         }
+        self.required_header().await?;
         if self.ledger.is_some() {
-            self.accept_place().await?;
+            self.check_other_ledger_is_lost().await?;
+        }
+        self.accept_place().await?;
+        if self.ledger.is_some() {
+            let (ledger, file) = (self.ledger_id().await?, self.ledger_file().await?);
+            if self.redis_header().await?.is_some_and(|header| header.ledger == ledger) {
+                self.change_redis_header(|header| header.file.clone_from(&file)).await?;
+            }
         }
         Ok(())
     }
@@ -87,7 +105,7 @@ impl Broker {
         self.change_sql_header(|header| {
             header.lineage.clone_from(&lineage);
             if is_users_word {
-                (header.names, header.lost) = (Names::All, Vec::new());
+                (header.names, header.lost, header.is_importing) = (Names::All, Vec::new(), false);
             }
         })
         .await

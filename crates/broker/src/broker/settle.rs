@@ -32,8 +32,8 @@ struct Settling<'a> {
     counter: Option<&'a Counter>,
     goal: Goal,
     notes: Notes,
-    /// Set once the SQL store or the ledger is seen to have gone back, to whether Redis made up
-    /// for it.
+    /// `Some` once the SQL store or the ledger is found to have lost writes: `true` if Redis could
+    /// supply them, and `false` if every sequence must stop.
     went_back: Option<bool>,
 }
 

@@ -8,10 +8,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Broker, StoreReport, headers::encode};
 use crate::{
     Advice,
-    decide::step::{Depth, Goal},
+    decide::{
+        View, record,
+        step::{Depth, Goal},
+    },
     error::{Error, Result},
     header::{Names, SqlHeader},
-    record::Record,
     store::CounterId,
     token::LedgerId,
 };
@@ -25,7 +27,7 @@ impl Broker {
     pub async fn check_setup(&self) -> Result<()> {
         match self.store.is_redis() {
             true => self.check_redis().await?,
-            false => drop(self.required_header().await?),
+            false => self.check_place(&self.required_header().await?).await?,
         }
         match self.ledger() {
             Some(_) => self.ledger_id().await.map(drop).or_else(|error| {
@@ -83,6 +85,7 @@ impl Broker {
             return Ok(StoreReport { is_made, ..self.report().await? });
         }
 
+        self.mend_names().await?;
         match replaces_ledger {
             true => self.check_other_ledger_is_lost().await?,
             false => self.check_no_other_ledger().await?,
@@ -94,8 +97,9 @@ impl Broker {
         let ledger = self.ledger_id().await?;
         let found = self.each_name(async |name| {
             let id = CounterId::of(&name);
-            let record = self.store.read(&id).await?.record;
-            let foreign = record.filter(|r| r.ledger.is_some_and(|link| link.identity != ledger));
+            let in_redis = View::of(&id, &self.store.read(&id).await?)?;
+            let foreign =
+                in_redis.filter(|view| view.record.ledger.is_some_and(|l| l.identity != ledger));
             let is_behind = foreign.is_none() && self.is_ledger_behind(&name).await?;
             let goal = Goal { depth: Depth::LastWord, replaces_ledger, ..Goal::default() };
             self.settle_alone(&id, None, goal).await.0.map(|_| (foreign, is_behind))
@@ -104,8 +108,12 @@ impl Broker {
         if behind.contains(&true) {
             self.repair_ledger(None).await?;
         }
-        // A Redis that has met a fault holds only those of the lost ledger's names used since.
-        let is_whole = foreign.iter().flatten().all(Record::is_in_first_epoch);
+        // A Redis that has met a fault may have lost names too.
+        let is_whole = foreign
+            .iter()
+            .flatten()
+            .all(|view| view.record.is_in_first_epoch() && record::is_unbroken(view));
+        let is_whole = is_whole && (!is_made || self.report().await?.stopped.is_empty());
         self.change_sql_header(|header| match header.names {
             _ if !is_whole => header.names = Names::Some,
             Names::Arriving => header.names = Names::All,
@@ -119,6 +127,17 @@ impl Broker {
             taken_over: foreign.iter().flatten().count(),
             ..self.report().await?
         })
+    }
+
+    /// Finds sequences that Redis no longer lists, unless its ACL forbids the search.
+    pub(super) async fn mend_names(&self) -> Result<()> {
+        match self.store.mend_names().await {
+            Err(error @ Error::Setup { .. }) => {
+                tracing::warn!("sequences that Redis no longer lists cannot be found: {error}");
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 
     /// Makes the tables and the header, unless another process is first.
@@ -135,22 +154,29 @@ impl Broker {
             return Ok(id);
         }
         let (ledger, header) = (self.last_word(), self.required_header().await?);
-        let (id, place) = (ledger.identity().await?, ledger.place().await?);
+        let id = ledger.identity().await?;
+        let placed = self.check_place(&header).await;
+        if let (Err(Error::Setup { .. }), Some(earlier)) = (&placed, header.place.first()) {
+            let sign = format!("{} was refused, as a copy of {earlier}", ledger.url());
+            self.tell_of_second_ledger(id, sign).await;
+        }
+        placed.map(|()| *self.ledger_id.get_or_init(|| id))
+    }
+
+    /// Refuses a SQL store or a ledger that lies somewhere else than it did: it may be a backup.
+    async fn check_place(&self, header: &SqlHeader) -> Result<()> {
+        let place = self.last_word().place().await?;
         if let Some(earlier) = header.place.first()
             && !header.place.iter().any(|name| place.contains(name))
         {
-            self.tell_of_second_ledger(
-                id,
-                format!("{} was refused, as a copy of {earlier}", ledger.url()),
-            )
-            .await;
+            let what = if self.ledger.is_some() { "ledger" } else { "store" };
             let advice = self.advise(Advice::ExplainCopy);
             let cause = format!(
-                "this ledger was at {earlier}, so it is a second one, or has moved. {advice}"
+                "this {what} was at {earlier}, so it is a second one, or has moved. {advice}"
             );
-            return Err(Error::setup(ledger.url(), cause));
+            return Err(Error::setup(self.last_word().url(), cause));
         }
         self.header_is_stale.fetch_or(header.place != place, Relaxed);
-        Ok(*self.ledger_id.get_or_init(|| id))
+        Ok(())
     }
 }

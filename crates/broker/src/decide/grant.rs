@@ -64,12 +64,15 @@ pub(crate) fn judge(view: &View, last_lease: Option<LastLease>) -> Result<(i64, 
 /// that a ledger which has gone back can still be caught.
 pub(crate) fn new_run(view: &View, cause: Cause, last_lease: Option<LastLease>) -> Put {
     let (old, least) = (view.cell.guard.as_ref(), view.least_value());
+    // A value that has lost its guard still shows what was granted.
+    let high_water = view.cell.value.unwrap_or(view.rules.origin());
+    let without_guard = Guard { high_water, ..counter::blank_guard(view) };
     let guard = Guard {
         run: RunId::fresh(),
         primary_epoch: view.record.primary_epoch,
         ceiling: least,
         base: least,
-        ..old.cloned().unwrap_or_else(|| counter::blank_guard(view))
+        ..old.cloned().unwrap_or(without_guard)
     };
     // What is skipped is the rest of the old grant, as far as Redis or this client knows of it.
     let used = view.cell.value.max(last_lease.map(|lease| lease.end));
@@ -102,7 +105,7 @@ pub(crate) fn is_latest(guard: &Guard, own: Option<LastLease>) -> bool {
 pub(crate) fn take(
     (value, guard): (i64, &Guard),
     ledger: &View,
-    (granted, books): (i64, &Guard),
+    (granted, ledger_guard): (i64, &Guard),
     room: Room,
 ) -> Result<(Grant, Write)> {
     // If nobody else was given anything meanwhile, the new grant continues the old one.
@@ -117,12 +120,12 @@ pub(crate) fn take(
     }
     let through = ledger.advance(from, room.step + room.reserve).max(ledger.advance(granted, 1));
     let grant = Grant { owner: guard.run, after, through };
-    let mut books = books.clone();
-    if books.grant.replace(grant).is_none() && ledger.record.definition.strict {
+    let mut ledger_guard = ledger_guard.clone();
+    if ledger_guard.grant.replace(grant).is_none() && ledger.record.definition.strict {
         // A client that leases straight from the ledger must now look again, and be refused.
-        (books.run, books.base) = (RunId::fresh(), granted);
+        (ledger_guard.run, ledger_guard.base) = (RunId::fresh(), granted);
     }
-    Ok((grant, ledger.counter_write(books, Value::Move { from: granted, to: through })))
+    Ok((grant, ledger.counter_write(ledger_guard, Value::Move { from: granted, to: through })))
 }
 
 /// The write that puts a grant in force in Redis.

@@ -153,6 +153,11 @@ fn caught_up(front: &View, held: &Record) -> Record {
     if mirror.state != State::Live && held.state == State::Live {
         (record.state, record.doubt) = (mirror.state, mirror.doubt.clone());
     }
+    // A sequence that has come back is of a later generation than the mirror of its move.
+    let has_arrived = |record: &Record| record.moved.as_ref().map(|moved| moved.has_arrived);
+    if mirror.generation >= held.generation && has_arrived(mirror) > has_arrived(held) {
+        record.moved.clone_from(&mirror.moved);
+    }
     add_bounds(&mut record, front);
     record
 }

@@ -142,3 +142,10 @@ pub(crate) fn announced(view: &View) -> Record {
     record.doubt.iter_mut().for_each(|doubt| doubt.reports_due = Some(view.now + REPORT_WINDOW));
     record
 }
+
+/// The record with today as its last day in use, if it keeps one and has an earlier.
+pub(crate) fn used_today(view: &View) -> Option<Record> {
+    let last_day = view.rules.day(view.rules.date(view.now));
+    let is_due = view.rules.reset() == Unit::Never && view.record.last_day < last_day;
+    is_due.then(|| Record { last_day, ..view.record.clone() })
+}

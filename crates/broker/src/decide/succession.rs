@@ -33,7 +33,7 @@ pub(crate) fn last_leased(record: &Record, cell: &Cell) -> Option<i64> {
 /// What remains of a sequence that is being deleted: one floor above all its counters.
 pub(crate) fn tombstone(view: &View, scan: &Scan) -> Record {
     let highest = scan.cells.iter().filter_map(|(_, cell)| last_leased(&view.record, cell)).max();
-    let latest = scan.cells.iter().map(|(id, _)| id.period).max().unwrap_or_default();
+    let latest = scan.cells.iter().map(|(id, _)| id.period).fold(view.record.last_day, Ord::max);
 
     let mut record = Record { state: State::Deleted, ..view.record.clone() };
     if let Some(above) = highest.filter(|&highest| highest > view.rules.origin()) {

@@ -257,7 +257,8 @@ fn a_restart_resumes_only_from_the_servers_own_file() {
 
 #[test]
 fn a_lost_registry_a_reload_and_a_lost_value_each_need_a_floor() {
-    let faults: [(fn(&mut World), &str); 3] = [
+    type Fault = fn(&mut World);
+    let faults: [(Fault, &str); 3] = [
         (|world| world.store.cell.value = None, "need floor: keys_lost"),
         (
             |world| world.store.server.as_mut().unwrap().lineage.reloads = Some(1),

@@ -8,13 +8,13 @@ pub(crate) mod overlap;
 mod parse;
 mod render;
 
-use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use parking_lot::Mutex;
+use once_cell::race::OnceBox;
 
 use crate::{
     Unit,
-    error::{Result, invalid},
+    error::{Error, Result, invalid},
 };
 
 /// The longest format, in bytes.
@@ -68,14 +68,28 @@ impl Format {
     /// Checks a pattern. Each distinct format is kept for the life of the process, so that a
     /// `Number` can point to it without touching a reference count.
     pub fn get(pattern: &str, reset: Option<Unit>) -> Result<&'static Format> {
-        static KNOWN: Mutex<BTreeMap<(&str, Option<Unit>), &Format>> = Mutex::new(BTreeMap::new());
-        let mut known = KNOWN.lock();
-        if let Some(&same) = known.get(&(pattern, reset)) {
-            return Ok(same);
+        /// A tree that only grows, and branches by the bits of a hash. It has no lock, since a
+        /// forked child could inherit that while it is held.
+        struct Known {
+            format: Format,
+            reset: Option<Unit>,
+            branches: [OnceBox<Known>; 2],
         }
-        let format: &'static Format = Box::leak(Box::new(Format::compile(pattern, reset)?));
-        known.insert((&format.pattern, reset), format);
-        Ok(format)
+        static ROOT: OnceBox<Known> = OnceBox::new();
+
+        let mut path = BuildHasherDefault::<DefaultHasher>::new().hash_one(pattern);
+        let mut place = &ROOT;
+        loop {
+            let known = place.get_or_try_init(|| {
+                let format = Format::compile(pattern, reset)?;
+                Ok::<_, Error>(Box::new(Known { format, reset, branches: Default::default() }))
+            })?;
+            if known.format.pattern == pattern && known.reset == reset {
+                return Ok(&known.format);
+            }
+            place = &known.branches[path as usize % 2];
+            path = path.rotate_right(1);
+        }
     }
 
     fn compile(pattern: &str, reset: Option<Unit>) -> Result<Format> {

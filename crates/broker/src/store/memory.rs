@@ -94,7 +94,7 @@ impl Store for MemoryStore {
             return Ok(None);
         }
         Ok(contents.cells.get_mut(&request.counter).and_then(|cell| {
-            let leased = request.grant(cell)?;
+            let leased = request.apply(cell)?;
             cell.value = Some(leased.through);
             Some(leased)
         }))

@@ -175,6 +175,16 @@ pub trait Store: Send + Sync {
         Ok(false)
     }
 
+    /// Makes [`Store::names`] whole again, if it is kept apart from the records. It may be slow.
+    async fn mend_names(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The other prefixes that have sequences in the same SQL database.
+    async fn other_prefixes(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// Names for where a SQL store lies. A copy shares none of them with its original, while a
     /// store that is restored in place, or reached by another route, keeps at least one.
     async fn place(&self) -> Result<Vec<String>> {

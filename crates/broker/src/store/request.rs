@@ -39,7 +39,7 @@ pub struct Leased {
 
 impl LeaseRequest {
     /// The lease that `cell` allows, once lineage and revision are known to match.
-    pub fn grant(&self, cell: &Cell) -> Option<Leased> {
+    pub fn apply(&self, cell: &Cell) -> Option<Leased> {
         let guard = cell.guard.as_ref().filter(|guard| guard.run == self.run)?;
         let after = cell.value.filter(|&value| value >= self.last)?;
         let room = guard.ceiling.min(self.limit).saturating_sub(after);

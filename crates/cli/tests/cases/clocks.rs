@@ -16,8 +16,12 @@ fn create_daily() -> String {
 }
 
 fn set_a_day_back(proxy: &Proxy) {
-    let time = "redis.call('TIME')";
-    proxy.rewrite_scripts(time, &format!("{{ tostring({time}[1] - 86400), {time}[2] }}"));
+    shift_by_days(proxy, -1);
+}
+
+fn shift_by_days(proxy: &Proxy, days: i64) {
+    let (time, seconds) = ("redis.call('TIME')", days * 86_400);
+    proxy.rewrite_scripts(time, &format!("{{ tostring({time}[1] + {seconds}), {time}[2] }}"));
 }
 
 fn date(number: &str) -> &str {
@@ -79,4 +83,22 @@ fn a_clock_that_was_ahead_gives_an_error_with_both_dates_until_recover_reopens_t
         assert_above(&today, 5);
         assert_above(&next_month(&site).ok("next daily"), 1);
     });
+}
+
+#[test]
+fn a_date_that_was_printed_early_stays_printed_when_its_name_is_given_a_reset() {
+    let redis = Redis::start();
+    let proxy = Proxy::to(redis.port());
+    let site = Site::on(proxy.redis_url());
+    site.ok(&format!("{} --reset never", create_daily()));
+    shift_by_days(&proxy, 3);
+    let early = site.ok("next daily -n 3");
+    proxy.stop_rewriting();
+    site.ok("delete daily");
+    site.ok(&create_daily());
+
+    shift_by_days(&proxy, 3);
+    let later = site.ok("next daily");
+    assert_eq!(date(&later[0]), date(&early[0]));
+    assert_above(&later, 3);
 }

@@ -10,6 +10,7 @@ mod gaps;
 mod lists;
 mod printed;
 mod released;
+mod restores;
 mod site;
 mod timelines;
 mod unchecked;

@@ -1,19 +1,14 @@
 //! Running the binary.
 
 use std::{
-    fs::{self, File},
-    io::{BufRead, BufReader},
+    fs,
     path::{Path, PathBuf},
-    process::{Child, Command, Output, Stdio},
+    process::{Command, Output},
 };
 
-use idlease_rig::{
-    Redis,
-    http::{Connection, PATIENCE, Reply},
-    wait_until,
-};
-use rustix::process::{Pid, Signal, kill_process};
-use tempfile::{NamedTempFile, TempDir};
+use idlease_rig::Redis;
+pub use idlease_rig::Server;
+use tempfile::TempDir;
 
 /// A store, and a folder for its files.
 pub struct Site {
@@ -91,71 +86,4 @@ pub fn output(command: &mut Command) -> String {
     let [stdout, stderr] = [stdout, stderr].map(|text| String::from_utf8(text).unwrap());
     assert!(status.success(), "{command:?}: {status}\n{stdout}\n{stderr}");
     stdout.trim_end().to_owned()
-}
-
-/// A running `idlease serve`, killed when it is dropped.
-pub struct Server {
-    pub child: Child,
-    pub port: u16,
-    log: NamedTempFile,
-}
-
-impl Server {
-    pub fn start(mut command: Command) -> Server {
-        let log = NamedTempFile::new().unwrap();
-        command.env("IDLEASE_LISTEN", "127.0.0.1:0");
-        command.stdout(Stdio::piped()).stderr(File::create(&log).unwrap());
-        let mut server = Server { child: command.spawn().unwrap(), port: 0, log };
-        let mut line = String::new();
-        BufReader::new(server.child.stdout.take().unwrap()).read_line(&mut line).unwrap();
-        let port = line.trim().rsplit(':').next().and_then(|port| port.parse().ok());
-        server.port = port.unwrap_or_else(|| panic!("it did not start: {}", server.log()));
-        server
-    }
-
-    #[track_caller]
-    pub fn ask(&self, request: &str) -> Reply {
-        self.ask_with(request, &[], "")
-    }
-
-    #[track_caller]
-    pub fn ask_with(&self, request: &str, headers: &[&str], body: &str) -> Reply {
-        Connection::to(self.port).ask(request, headers, body)
-    }
-
-    pub fn next(&self, name: &str, count: u64) -> Reply {
-        self.ask(&format!("POST /v1/sequences/{name}/next?count={count}"))
-    }
-
-    /// Waits until `/metrics` shows `series` with a value that `suits`.
-    #[track_caller]
-    pub fn await_metric(&self, series: &str, suits: impl Fn(f64) -> bool) {
-        wait_until(&format!("{series} is as expected"), PATIENCE, || {
-            let text = self.ask("GET /metrics").body;
-            text.lines()
-                .filter_map(|line| line.strip_prefix(series)?.trim().parse().ok())
-                .any(&suits)
-        });
-    }
-
-    pub fn log(&self) -> String {
-        fs::read_to_string(&self.log).unwrap()
-    }
-
-    pub fn terminate(&self) {
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
-    }
-
-    #[track_caller]
-    pub fn await_clean_exit(&mut self) {
-        wait_until("the server exits", PATIENCE, || self.child.try_wait().unwrap().is_some());
-        assert!(self.child.wait().unwrap().success(), "{}", self.log());
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
 }

@@ -51,6 +51,10 @@ pub(crate) async fn feed(mut feeder: Box<Feeder>) {
         }
         // Callers can keep the bell ringing. Yield at times, so that the store's replies get read.
         tokio::task::consume_budget().await;
+        // Work that was lent this thread may have forked. The feeder's IDs are the parent's.
+        if !engine.process.is_current() {
+            return;
+        }
     }
     calls.clear();
     calls.extend(feeder.calls.drain(..).map(start));

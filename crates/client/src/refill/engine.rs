@@ -12,7 +12,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::registry::Registry;
+use super::open_sequences::OpenSequences;
 use crate::{
     buffer::{bell::Bell, open::OpenSequence},
     clock::{Clock, MILLI},
@@ -50,7 +50,7 @@ pub(crate) struct Engine {
     pub deadline: Duration,
     pub clock: Arc<Clock>,
     pub process: Process,
-    pub registry: RwLock<Registry>,
+    pub open_sequences: RwLock<OpenSequences>,
     /// Counts the changes of the store's mark; feeders check their counters after each.
     pub changes: AtomicU64,
     /// Asks the heartbeat to read the store's clock at once.
@@ -68,7 +68,7 @@ impl Engine {
             deadline,
             clock: Arc::new(Clock::new(None)),
             process: Process::current(),
-            registry: RwLock::default(),
+            open_sequences: RwLock::default(),
             changes: AtomicU64::new(0),
             read_clock: Bell::default(),
             feeders: watch::Sender::new(()),
@@ -83,17 +83,17 @@ impl Engine {
 
     /// Closes all partitions of `sequence` with `error`. Opening its name again starts afresh.
     pub fn close_sequence(&self, sequence: &Arc<OpenSequence>, error: &Error) {
-        let mut registry = self.registry.write();
-        if registry.holds(sequence) {
-            registry.remove(&sequence.name, error);
+        let mut open_sequences = self.open_sequences.write();
+        if open_sequences.holds(sequence) {
+            open_sequences.remove(&sequence.name, error);
         }
     }
 
     /// Refuses all callers from now on.
     pub fn close(&self) {
-        let mut registry = self.registry.write();
-        registry.is_closed = true;
-        registry.partitions().iter().for_each(|open| open.close(&Error::Closed));
+        let mut open_sequences = self.open_sequences.write();
+        open_sequences.is_closed = true;
+        open_sequences.partitions().iter().for_each(|open| open.close(&Error::Closed));
     }
 
     /// Closes, waits for the feeders to give their IDs back, and lets go of the store.

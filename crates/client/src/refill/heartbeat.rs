@@ -45,7 +45,12 @@ async fn beat(engine: &Engine, mut mark: String) {
                 }
                 if std::mem::replace(&mut mark, now) != mark {
                     engine.changes.fetch_add(1, Relaxed);
-                    engine.registry.read().partitions().iter().for_each(|open| open.bell.ring());
+                    engine
+                        .open_sequences
+                        .read()
+                        .partitions()
+                        .iter()
+                        .for_each(|open| open.bell.ring());
                 }
             }
             Err(error) => {

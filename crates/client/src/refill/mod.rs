@@ -10,5 +10,5 @@ pub(crate) mod driver;
 pub(crate) mod engine;
 pub(crate) mod feeder;
 pub(crate) mod heartbeat;
-pub(crate) mod registry;
+pub(crate) mod open_sequences;
 pub(crate) mod thread;

@@ -55,10 +55,10 @@ impl Thread {
 /// Publishes metrics until the thread is told to stop, and then winds the client down.
 async fn live(engine: Arc<Engine>, mut stopped: watch::Receiver<()>) {
     while timeout(TICK, stopped.changed()).await.is_err() {
-        engine.registry.read().publish();
+        engine.open_sequences.read().publish();
     }
     engine.wind_down().await;
-    engine.registry.read().publish();
+    engine.open_sequences.read().publish();
 }
 
 impl Driver for Thread {

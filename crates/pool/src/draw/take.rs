@@ -135,6 +135,8 @@ impl Pool {
             let code = |&position: &i64| chunk.get((position as usize).checked_sub(first)?);
             codes.extend(hand.positions[codes.len()..].iter().map_while(code).map(str::to_owned));
         }
+        // This fails if a forked child took over one of the waits above.
+        sequence.take(0).await.map_err(|error| self.reword(error))?;
         hand.positions.clear();
         Ok(codes)
     }

@@ -123,7 +123,7 @@ async fn redefine(world: &World, broker: &Broker) {
 async fn move_to_another_store(world: &Arc<World>, production: &Broker) {
     let other = link::broker(world, Route::OtherStore);
     let (from, to) =
-        if world.moves() % 2 == 0 { (production, &other) } else { (&other, production) };
+        if world.moves().is_multiple_of(2) { (production, &other) } else { (&other, production) };
     let system = System::Idlease { ledger: None, prefix: String::new() };
     let import = Import {
         system,

@@ -2,7 +2,7 @@
 
 use super::{Action, Imported, Series};
 use crate::{
-    Broker, CachedRecord, Counter, Period, Rules,
+    Advice, Broker, CachedRecord, Counter, Period, Rules,
     broker::errors::check_not_moved,
     decide::{
         View,
@@ -43,6 +43,17 @@ impl Broker {
             let reason =
                 format!("has moved to {}, so its old store no longer knows its IDs", moved.to);
             return Err(Error::conflict(name, reason));
+        }
+        // This store may have lost it since an earlier import, and the source knows nothing of that.
+        let is_absent = here.as_ref().is_none_or(|view| view.record.state != State::Live);
+        if is_set_up && is_absent && !self.last_word().is_redis() && !series.is_tombstone() {
+            let (header, timeline) = (self.required_header().await?, self.timeline().await?);
+            if header.may_have_lost(name, timeline.as_ref()) {
+                let advice = self.advise(Advice::RecoverBeforeImport(name));
+                let reason =
+                    format!("may have been in use here before this store lost writes; {advice}");
+                return Err(Error::conflict(name, reason));
+            }
         }
         let is_full = period == Period::NONE && above >= Some(rules.limit(period));
         let action = match here.filter(|view| view.record.state == State::Live) {
@@ -103,10 +114,16 @@ impl Broker {
             let mut view = self.vacant(record).await?;
             view.record.swept = series.record.swept;
             // One that moved away is coming back, and brings all that it had here.
-            if let Some(tombstone) = found.as_ref().filter(|old| old.record.moved.is_none()) {
-                view.record = succession::successor(&view, tombstone)?;
+            match &found {
+                Some(old) if old.record.moved.is_some() => {
+                    let next = old.record.generation.saturating_add(1);
+                    view.record.generation = view.record.generation.max(next);
+                }
+                Some(tombstone) => view.record = succession::successor(&view, tombstone)?,
+                None => {}
             }
-            let counters = series.counters_from(view.current_period().previous());
+            // Clocks differ, so every period that is not closed may still be leased from here.
+            let counters = series.counters_from(view.record.open_from);
             if self.put_first(&view, found.as_ref(), counters.collect()).await? {
                 self.make_durable(&view).await?;
                 return self.settle_record(name, Depth::LastWord).await.map(drop);
@@ -130,14 +147,18 @@ impl Broker {
                 .past
                 .iter()
                 .for_each(|past| succession::remember(&mut record.past, past.clone()));
-            record.open_from = record.open_from.max(theirs.open_from);
+            // Past periods' counters are not raised. So they are closed, even to a slower clock.
+            let present = view.current_period();
+            let has_past = series.counters.keys().any(|id| id.period < present);
+            let open_from = if has_past { present } else { Period::NONE };
+            record.open_from = record.open_from.max(theirs.open_from).max(open_from);
             record.original = record.original.or(theirs.original.clone());
             Ok(Some(record))
         };
         let name = &theirs.definition.name;
         let view = self.change_record_alone(name, merged).await?;
         let view = view.ok_or_else(|| self.not_found(name, None))?;
-        for (id, value) in series.counters_from(view.current_period()) {
+        for (id, value) in series.counters_from(view.record.open_from) {
             let counter = Counter::new(&CachedRecord::of(&view), id.partition, id.period);
             // This fails if the counter needs a floor, so that the value cannot be taken for one.
             self.check(&counter).await?;

@@ -17,6 +17,7 @@ use crate::{
     Definition, Period,
     decide::View,
     error::{Error, Result, invalid},
+    header::Names,
     record::{Moved, Record, State},
     store::{CounterId, redact},
 };
@@ -193,6 +194,7 @@ impl Broker {
                     );
                 }
             }
+            self.note_move(true, false).await?;
             self.retire_all(source, &found, false).await?;
             found = read().await?;
         }
@@ -200,7 +202,12 @@ impl Broker {
             self.adopt(series).await?;
         }
         match source {
-            Some(source) => self.retire_all(source, &found, true).await?,
+            Some(source) => {
+                let is_whole_store = import.names.is_empty() && !source.last_word().is_redis();
+                let lacks_names = is_whole_store && source.may_lack_names().await?;
+                self.note_move(false, lacks_names).await?;
+                self.retire_all(source, &found, true).await?;
+            }
             None => import.check_still(
                 &found,
                 &read().await?,
@@ -208,6 +215,20 @@ impl Broker {
             )?,
         }
         Ok(report)
+    }
+
+    /// Keeps `ensure` from making a name anew that is on its way here, or that the source had lost.
+    async fn note_move(&self, is_under_way: bool, source_lacks_names: bool) -> Result<()> {
+        if self.last_word().is_redis() {
+            return Ok(());
+        }
+        self.change_sql_header(|header| {
+            header.is_importing = is_under_way;
+            if source_lacks_names {
+                header.names = Names::Some;
+            }
+        })
+        .await
     }
 
     async fn retire_all(

@@ -64,7 +64,10 @@ impl Machine<'_> {
         let answer = given.filter(|(epoch, _)| *epoch == view.record.floor_epoch).map(|g| g.1);
         let kept = self.goal.floor.and_then(|floor| floor.1).filter(|_| self.goal.keeps_floor);
         match counter::judge(view, witness, answer, kept) {
-            Verdict::Sound(value, guard) => Ok((value, guard)),
+            Verdict::Sound(value, guard) => match record::used_today(view) {
+                Some(record) => Err(Step::write(place, view.record_write(record))),
+                None => Ok((value, guard)),
+            },
             Verdict::Doubt(cause) => Err(doubt(place, view, cause)),
             Verdict::Put(resumed) if resumed.is_by_floor && record::is_open_ended(&view.record) => {
                 let record = record::answered(view, view.record.clone(), self.facts.own_time);
@@ -95,19 +98,19 @@ impl Machine<'_> {
             };
         }
 
-        let source = self.last_word(view)?;
+        let in_ledger = self.last_word(view)?;
         let witness = grant::witness(view, guard, last_lease);
-        let (granted, books) = match self.own_counter(Place::Ledger, &source, witness) {
+        let (granted, ledger_guard) = match self.own_counter(Place::Ledger, &in_ledger, witness) {
             Err(Step::Write(_, _, Event::Doubted(cause))) => {
                 return Err(self.repair(view, cause, grant::is_latest(guard, last_lease))?);
             }
             sound => sound?,
         };
         // A floor reaches Redis only after the ledger has it.
-        let floor = books.floor.max(self.goal.floor.and_then(|floor| floor.1));
+        let floor = ledger_guard.floor.max(self.goal.floor.and_then(|floor| floor.1));
         let floor = view.rules.align(floor.unwrap_or(i64::MIN));
-        if books.floor > guard.floor || floor > value {
-            let guard = Guard { floor: books.floor.max(guard.floor), ..guard.clone() };
+        if ledger_guard.floor > guard.floor || floor > value {
+            let guard = Guard { floor: ledger_guard.floor.max(guard.floor), ..guard.clone() };
             return Err(Step::write(
                 Place::Store,
                 view.counter_write(guard, Value::AtLeast(floor)),
@@ -116,11 +119,12 @@ impl Machine<'_> {
 
         // The ledger has given this run more than Redis shows. Either another client is about to
         // put that grant in force, or Redis went back after it was used.
-        let lacking =
-            books.grant.filter(|g| g.owner == guard.run && g.through > guard.ceiling.max(value));
+        let lacking = ledger_guard
+            .grant
+            .filter(|g| g.owner == guard.run && g.through > guard.ceiling.max(value));
         match (lacking, self.notes.awaited) {
             (Some(grant), _) if self.notes.taken == Some(grant) => {
-                Err(Step::write(Place::Store, grant::install(view, guard, &source, grant)))
+                Err(Step::write(Place::Store, grant::install(view, guard, &in_ledger, grant)))
             }
             (Some(_), Some((earlier, _))) if !is_short && earlier.through <= guard.ceiling => {
                 Ok(())
@@ -130,11 +134,15 @@ impl Machine<'_> {
             }
             (Some(grant), _) => Err(Step::AwaitGrant(grant)),
             (None, _) if is_short => {
-                let (grant, take) =
-                    grant::take((value, guard), &source, (granted, books), self.goal.room)?;
+                let (grant, take) = grant::take(
+                    (value, guard),
+                    &in_ledger,
+                    (granted, ledger_guard),
+                    self.goal.room,
+                )?;
                 Err(Step::TakeGrant(
                     grant,
-                    Box::new([take, grant::install(view, guard, &source, grant)]),
+                    Box::new([take, grant::install(view, guard, &in_ledger, grant)]),
                 ))
             }
             (None, _) => Ok(()),

@@ -1,7 +1,9 @@
 //! The state machine of recovery. [`next_step`] says what to do from what was read, and
 //! `Broker::settle` does it, reads again, and asks again.
 //!
-//! The first row that applies wins. A *witness* is a running client, or Redis for its ledger.
+//! Records are judged before counters. With a ledger, the counter in Redis comes next. The ledger's
+//! is read only when room is short, the ceiling is new to this client, or the caller asks.
+//! ARCHITECTURE.md defines the words.
 //!
 //! | Role | State | Next step |
 //! | --- | --- | --- |
@@ -13,11 +15,14 @@
 //! | SQL | new lineage, unless commits were synchronous | doubt |
 //! | any | in doubt, and clients were not told | announce; set when reports are due |
 //! | **The record in Redis** | | |
+//! | joining | the ledger has another definition of the name | refuse |
 //! | joining | does not name the ledger | name it, which stops all raising of ceilings |
 //! | joining | names it | give the ledger its counters; then mirror |
+//! | with ledger | needs the ledger, which this client lacks | refuse |
 //! | with ledger | names another ledger | refuse, unless the user replaces that one |
 //! | with ledger | the ledger is behind it, or has a new lineage | repair the ledger from Redis; doubt what Redis cannot show |
 //! | with ledger | missing, of an old lineage, or out of date | mirror the ledger's; new primary epoch, unless only out of date |
+//! | any | a date before the one to be printed is still open | close it |
 //! | **The counter that has the last word** | | |
 //! | any | behind a witness | doubt; for a ledger, repair as above |
 //! | any | new, and no doubt reaches its period | begin a run |
@@ -25,11 +30,14 @@
 //! | any | in doubt, and below this client's ceiling | report: raise its high-water mark |
 //! | any | in doubt, or without a value | wait for reports; ask for a floor; begin a run above all |
 //! | any | below a floor | raise it |
+//! | any | dated, never reset, and first used today | note the day in the record |
+//! | SQL | strict, and a Redis holds a grant of it | refuse, unless a floor is given |
 //! | **The counter in Redis** | | |
-//! | lone Redis | short of room | raise the ceiling, by way of the disk if that is trusted |
+//! | lone Redis | short of room | raise the ceiling; with a trusted file, wait until it is in there |
 //! | with ledger | missing, of an old primary epoch, or behind this client | begin a run with no grant |
+//! | with ledger | lacks a floor that the ledger has | copy it |
 //! | with ledger | the ledger has given it a grant that it lacks | wait a second; then begin a run with no grant |
-//! | with ledger | short of room | take a grant, and put it in force |
+//! | with ledger | short of room | take a grant; move the counter to its start, and the ceiling to its end |
 //! | any | none of these | done |
 
 mod counters;

@@ -66,85 +66,95 @@ impl Machine<'_> {
         let view = self.own_record(Place::Store, &self.facts.store, None)?;
         let view = view.expect("only a record that exists joins a ledger");
         let ledger = self.ledger()?;
-        let held = self.own_record(Place::Ledger, ledger, None)?;
+        let in_ledger = self.own_record(Place::Ledger, ledger, None)?;
         let link = Some(LedgerLink { identity: self.ledger_id(), mirrors: None });
-        let are_live = |held: &View| [held, &view].iter().all(|v| v.record.state == State::Live);
-        if held.as_ref().is_some_and(|held| are_live(held) && !held.rules.is_like(&view.rules)) {
+        let are_live =
+            |in_ledger: &View| [in_ledger, &view].iter().all(|v| v.record.state == State::Live);
+        if in_ledger
+            .as_ref()
+            .is_some_and(|in_ledger| are_live(in_ledger) && !in_ledger.rules.is_like(&view.rules))
+        {
             return Err(Step::Refuse(Refusal::OtherDefinitionInLedger));
         }
         if view.record.ledger != link {
             let record = Record { ledger: link, ..view.record.clone() };
             return Err(Step::write(Place::Store, view.record_write(record)));
         }
-        if let Some(held) = held.as_ref().filter(|_| self.has_merged(&view)) {
-            return Err(self.copy(Some(&view), held)?);
+        if let Some(in_ledger) = in_ledger.as_ref().filter(|_| self.has_merged(&view)) {
+            return Err(self.copy(Some(&view), in_ledger)?);
         }
         let scans = self.facts.scans.as_ref().ok_or(Step::Read(Need::Scans))?;
         if !scans.0.whole && view.record.state != State::Deleted {
             return Err(doubt(Place::Store, &view, Cause::KeysLost));
         }
-        let merged = merge::lone_redis(&view, held.as_ref(), scans);
-        Err(merged.into_step(&view, ledger, held.as_ref(), Event::Joined(view.record.revision))?)
+        let merged = merge::lone_redis(&view, in_ledger.as_ref(), scans);
+        Err(merged.into_step(
+            &view,
+            ledger,
+            in_ledger.as_ref(),
+            Event::Joined(view.record.revision),
+        )?)
     }
 
     /// The record in Redis, as a true copy of the ledger's.
     fn mirror(&self) -> Sound<Option<View>> {
-        let front = View::of(&self.facts.id, &self.facts.store)?;
-        if let Some(view) = front.as_ref().filter(|_| !self.names_other_ledger()) {
+        let in_redis = View::of(&self.facts.id, &self.facts.store)?;
+        if let Some(view) = in_redis.as_ref().filter(|_| !self.names_other_ledger()) {
             // A tombstone may be out of date, so a client that has the ledger asks it.
             if !view.record.is_in_service() && !self.facts.has_ledger {
-                return Ok(front);
+                return Ok(in_redis);
             }
             if view.record.is_in_service() && grant::is_intact(view) {
                 let stamped = record::stamped(view, view.record.clone());
                 if stamped != view.record {
                     return Err(Step::write(Place::Store, view.record_write(stamped)));
                 }
-                return Ok(front);
+                return Ok(in_redis);
             }
         }
-        let Some(source) = self.ledger_record(front.as_ref())? else { return Ok(None) };
-        match &front {
-            Some(view) if !source.record.is_in_service() && self.mirrors(view, &source) => {
-                Ok(front)
+        let Some(in_ledger) = self.ledger_record(in_redis.as_ref())? else { return Ok(None) };
+        match &in_redis {
+            Some(view) if !in_ledger.record.is_in_service() && self.mirrors(view, &in_ledger) => {
+                Ok(in_redis)
             }
-            _ => Err(self.copy(front.as_ref(), &source)?),
+            _ => Err(self.copy(in_redis.as_ref(), &in_ledger)?),
         }
     }
 
-    /// The ledger's record, once `front` mirrors it.
-    pub(super) fn last_word(&self, front: &View) -> Sound<View> {
-        let source = self.ledger_record(Some(front))?.expect("a mirror puts a lost record back");
-        if self.mirrors(front, &source) {
-            Ok(source)
+    /// The ledger's record, once `in_redis` mirrors it.
+    pub(super) fn last_word(&self, in_redis: &View) -> Sound<View> {
+        let in_ledger =
+            self.ledger_record(Some(in_redis))?.expect("a mirror puts a lost record back");
+        if self.mirrors(in_redis, &in_ledger) {
+            Ok(in_ledger)
         } else {
-            Err(self.copy(Some(front), &source)?)
+            Err(self.copy(Some(in_redis), &in_ledger)?)
         }
     }
 
-    fn ledger_record(&self, front: Option<&View>) -> Sound<Option<View>> {
+    fn ledger_record(&self, in_redis: Option<&View>) -> Sound<Option<View>> {
         let ledger = self.ledger()?;
-        let held = View::of(&self.facts.id, ledger)?;
+        let in_ledger = View::of(&self.facts.id, ledger)?;
         let is_suspect =
             (self.goal.suspects_ledger || self.names_other_ledger()) && self.notes.merged.is_none();
-        match (front, &held) {
-            (Some(front), None) if self.names_other_ledger() => {
-                return Err(self.repair(front, Cause::NewLineage, true)?);
+        match (in_redis, &in_ledger) {
+            (Some(in_redis), None) if self.names_other_ledger() => {
+                return Err(self.repair(in_redis, Cause::NewLineage, true)?);
             }
-            (Some(front), None) => return Err(self.repair(front, Cause::Rollback, true)?),
-            (Some(front), Some(held)) if merge::is_ahead(front, held) => {
-                return Err(self.repair(front, Cause::Rollback, true)?);
+            (Some(in_redis), None) => return Err(self.repair(in_redis, Cause::Rollback, true)?),
+            (Some(in_redis), Some(in_ledger)) if merge::is_ahead(in_redis, in_ledger) => {
+                return Err(self.repair(in_redis, Cause::Rollback, true)?);
             }
-            (Some(front), Some(held)) => {
-                let review = record::review(held, self.header_for(held)?);
+            (Some(in_redis), Some(in_ledger)) => {
+                let review = record::review(in_ledger, self.header_for(in_ledger)?);
                 if is_suspect || matches!(review, Some(Err(_))) {
-                    return Err(self.repair(front, Cause::NewLineage, true)?);
+                    return Err(self.repair(in_redis, Cause::NewLineage, true)?);
                 }
             }
-            (None, Some(held)) if is_suspect && held.record.state != State::Deleted => {
-                let write = held.record_write(record::doubted(held, Cause::NewLineage));
+            (None, Some(in_ledger)) if is_suspect && in_ledger.record.state != State::Deleted => {
+                let write = in_ledger.record_write(record::doubted(in_ledger, Cause::NewLineage));
                 let event = Event::Repaired {
-                    revision: held.record.revision,
+                    revision: in_ledger.record.revision,
                     is_believed: false,
                     stopped_by: Some(Cause::NewLineage),
                 };
@@ -157,34 +167,40 @@ impl Machine<'_> {
 
     /// Gives a ledger that went back what Redis has. Unless `believes_redis`, Redis has been seen
     /// to be behind as well.
-    pub(super) fn repair(&self, front: &View, cause: Cause, believes_redis: bool) -> Sound<Step> {
+    pub(super) fn repair(
+        &self,
+        in_redis: &View,
+        cause: Cause,
+        believes_redis: bool,
+    ) -> Sound<Step> {
         let ledger = self.ledger()?;
-        let held = View::of(&self.facts.id, ledger)?;
+        let in_ledger = View::of(&self.facts.id, ledger)?;
         let scans = self.facts.scans.as_ref().ok_or(Step::Read(Need::Scans))?;
-        let basis =
-            held.clone().map_or_else(|| View::new(&front.id, ledger, front.record.clone()), Ok)?;
-        let held = held.as_ref();
+        let basis = in_ledger
+            .clone()
+            .map_or_else(|| View::new(&in_redis.id, ledger, in_redis.record.clone()), Ok)?;
+        let in_ledger = in_ledger.as_ref();
         let merged = merge::mirror(
-            front,
-            (&basis, held.is_some()),
+            in_redis,
+            (&basis, in_ledger.is_some()),
             scans,
             cause,
             believes_redis,
             self.facts.own_time,
         );
         let event = Event::Repaired {
-            revision: front.record.revision,
-            is_believed: believes_redis && grant::is_intact(front),
+            revision: in_redis.record.revision,
+            is_believed: believes_redis && grant::is_intact(in_redis),
             stopped_by: merged.stopped_by,
         };
-        Ok(merged.into_step(front, ledger, held, event)?)
+        Ok(merged.into_step(in_redis, ledger, in_ledger, event)?)
     }
 
-    fn copy(&self, front: Option<&View>, source: &View) -> Sound<Step> {
-        let vacant = View::new(&self.facts.id, &self.facts.store, source.record.clone())?;
-        let view = front.unwrap_or(&vacant);
-        let record = grant::mirror(view, front.is_some(), &source.record, self.ledger_id());
-        Ok(match front {
+    fn copy(&self, in_redis: Option<&View>, in_ledger: &View) -> Sound<Step> {
+        let vacant = View::new(&self.facts.id, &self.facts.store, in_ledger.record.clone())?;
+        let view = in_redis.unwrap_or(&vacant);
+        let record = grant::mirror(view, in_redis.is_some(), &in_ledger.record, self.ledger_id());
+        Ok(match in_redis {
             Some(view) => Step::write(Place::Store, view.record_write(record)),
             None => Step::Create(Place::Store, Box::new(view.first_write(record)), Event::None),
         })
@@ -211,12 +227,13 @@ impl Machine<'_> {
         both.is_some_and(|(link, own)| link.identity != own)
     }
 
-    fn mirrors(&self, front: &View, source: &View) -> bool {
-        let link = LedgerLink { identity: self.ledger_id(), mirrors: Some(source.record.revision) };
-        front.record.ledger == Some(link)
+    fn mirrors(&self, in_redis: &View, in_ledger: &View) -> bool {
+        let link =
+            LedgerLink { identity: self.ledger_id(), mirrors: Some(in_ledger.record.revision) };
+        in_redis.record.ledger == Some(link)
     }
 
-    fn has_merged(&self, front: &View) -> bool {
-        self.notes.merged == Some(front.record.revision)
+    fn has_merged(&self, in_redis: &View) -> bool {
+        self.notes.merged == Some(in_redis.record.revision)
     }
 }

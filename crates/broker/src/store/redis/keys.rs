@@ -42,7 +42,7 @@ impl Keys {
         }
     }
 
-    /// A set of the sequences' names, for listing only.
+    /// A set of the sequences' names, for listing them.
     pub fn names(&self) -> String {
         format!("{}:names", self.prefix)
     }

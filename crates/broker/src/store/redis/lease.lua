@@ -1,4 +1,4 @@
--- Advances a counter, or returns nothing. Mirrors `LeaseRequest::grant`.
+-- Advances a counter, or returns nothing. Mirrors `LeaseRequest::apply`.
 local record_key, guards_key, counter_key = unpack(KEYS)
 local label, expected_lineage, revision, run, last, limit, least, most = unpack(ARGV)
 
@@ -12,6 +12,7 @@ else
   stored_revision = redis.call('HGET', record_key, 'revision')
   guard = redis.call('HGET', guards_key, label)
 end
+-- A guard stores its run under the key `token`.
 if stored_revision ~= revision or not guard or guard_field(guard, '"token":') ~= run then
   return false
 end

@@ -4,13 +4,14 @@ mod discovery;
 mod disk;
 mod fsync;
 mod keys;
+mod names;
 mod node;
 mod reads;
 mod router;
 mod topology;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     fmt::Write as _,
     sync::{Arc, LazyLock},
 };
@@ -181,28 +182,21 @@ impl Store for RedisStore {
     }
 
     async fn names(&self) -> Result<Vec<String>> {
-        let (key, mut names, mut cursor) = (self.keys.names(), BTreeSet::new(), 0_u64);
-        loop {
-            let scan = cmd("SSCAN").arg(&key).arg(cursor).arg("COUNT").arg(1000).clone();
-            let (next, page): (u64, Vec<String>) = self.router.query(&key, &scan).await?;
-            names.extend(page);
-            cursor = next;
-            if cursor == 0 {
-                return Ok(names.into_iter().collect());
-            }
-        }
+        names::list(&self.router, &self.keys).await
+    }
+
+    async fn mend_names(&self) -> Result<()> {
+        names::mend(&self.router, &self.keys).await
     }
 
     /// In a cluster, the mark covers the slots and every primary, and the latest clock counts.
     /// One primary that is down must not hide what happens to the others.
     async fn pulse(&self) -> Result<Pulse> {
         let owners = self.router.primaries().await?;
-        let mut nodes: Vec<_> = owners.iter().map(|(_, node)| node).collect();
-        nodes.sort_by_key(|node| node.address().to_string());
-        nodes.dedup_by_key(|node| node.address().to_string());
+        let mut nodes = self.router.nodes_of(&owners);
         nodes.truncate(if nodes.len() > 1 { nodes.len() } else { 0 });
 
-        let others = nodes.into_iter().map(|node| async move {
+        let others = nodes.iter().map(|node| async move {
             let send = |call| async move { node.send(&call).await };
             self.router.decode(PULSE.run(&[], &[], send).await)
         });

@@ -179,6 +179,17 @@ impl Router {
         Ok(self.map.lock().owners.clone())
     }
 
+    /// Each of those primaries once, or the only server.
+    pub(super) fn nodes_of(&self, owners: &[(Owner, Arc<Node>)]) -> Vec<Arc<Node>> {
+        if self.is_single() {
+            return vec![self.seeds[0].clone()];
+        }
+        let mut nodes: Vec<_> = owners.iter().map(|(_, node)| node.clone()).collect();
+        nodes.sort_by_key(|node| node.address().to_string());
+        nodes.dedup_by_key(|node| node.address().to_string());
+        nodes
+    }
+
     /// Asks where the primaries are. If nobody answers, those known so far are kept.
     async fn discover(&self) -> RedisResult<()> {
         let asked = Instant::now();

@@ -60,6 +60,7 @@ impl Database {
     }
 
     /// Runs one `SELECT` with `?` placeholders, whose columns are 64-bit integers or text.
+    #[cfg(feature = "import")]
     pub async fn select(&self, statement: &str, arguments: &[Datum]) -> Result<Vec<Vec<Datum>>> {
         self.alone(Access::ReadAnyCopy, statement, arguments).await.map_err(Failure::into_error)
     }

@@ -76,7 +76,7 @@ impl<'a> Image<'a> {
         match request {
             Request::Lease(lease) => {
                 let old = self.cell(&lease.counter);
-                let leased = lease.grant(&old)?;
+                let leased = lease.apply(&old)?;
                 self.cells.insert(&lease.counter, Cell { value: Some(leased.through), ..old });
                 Some(Reply::Leased(leased))
             }

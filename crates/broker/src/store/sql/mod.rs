@@ -95,6 +95,12 @@ impl Store for SqlStore {
         Ok(rows.iter().filter_map(|row| row[0].text()).map(str::to_owned).collect())
     }
 
+    async fn other_prefixes(&self) -> Result<Vec<String>> {
+        let select = "SELECT DISTINCT prefix FROM idlease_sequences WHERE prefix <> ? ORDER BY 1";
+        let rows = self.tables.select(select, &[self.tables.prefix()]).await?;
+        Ok(rows.iter().filter_map(|row| row[0].text()).map(str::to_owned).collect())
+    }
+
     async fn pulse(&self) -> Result<Pulse> {
         let timeline = self.tables.found().await?.timeline.as_deref();
         let (now, history) = (self.tables.database.dialect.now, timeline.unwrap_or("''"));

@@ -17,6 +17,7 @@ const FEW_ARGUMENTS: usize = 5;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Access {
     /// Reading, even on a standby that may lag.
+    #[cfg(feature = "import")]
     ReadAnyCopy,
     /// Reading the latest commits.
     Read,
@@ -30,6 +31,7 @@ impl Access {
     /// The statements that begin such a transaction.
     pub fn begin(self, dialect: &Dialect) -> String {
         match self {
+            #[cfg(feature = "import")]
             Access::ReadAnyCopy => "BEGIN".to_owned(),
             Access::Read => dialect.begin_read.to_owned(),
             Access::Write => dialect.begin_write.to_owned(),

@@ -82,6 +82,10 @@ impl Feeder {
     /// Makes `date` the present one, and drops the stocks of the periods before it.
     fn enter(&mut self, rules: &Rules, date: Period) {
         let (calendar, period) = (rules.calendar(), date.within(rules.reset()));
+        if period == Period::NONE && rules.day(date) != rules.day(self.date) {
+            // The check notes the day in the record, even if the buffer lasts all day.
+            self.stocks.iter_mut().for_each(|stock| stock.check.is_due |= stock.is_started);
+        }
         (self.date, self.date_ends) = (date, calendar.end(date));
         self.partition.dates.publish(date, self.date_ends, true);
         let next = rules.date(self.date_ends);

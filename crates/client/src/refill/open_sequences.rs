@@ -44,14 +44,14 @@ impl Entry {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Registry {
+pub(crate) struct OpenSequences {
     entries: HashMap<Arc<str>, Entry>,
     /// Open partitions, the longest unused first, roughly.
     queue: VecDeque<(Arc<str>, Arc<str>)>,
     pub is_closed: bool,
 }
 
-impl Registry {
+impl OpenSequences {
     pub fn get(&self, name: &str, partition: Option<&str>) -> Option<Arc<OpenPartition>> {
         let entry = self.entries.get(name).filter(|_| !self.is_closed)?;
         let Some(partition) = partition else { return Some(entry.whole.clone()) };
@@ -89,7 +89,7 @@ impl Registry {
             let Some((name, partition)) = self.queue.pop_front_if(|_| excess > 0) else { return };
             let Some(entry) = self.entries.get_mut(&name) else { continue };
             let Some(open) = entry.partitions.get(&partition) else { continue };
-            // The registry and the feeder each hold one reference.
+            // This table and the feeder each hold one reference.
             let is_held = Arc::strong_count(open) > 2;
             if is_held || (open.was_asked_for.swap(false, Relaxed) && excess < 100) {
                 self.queue.push_back((name, partition));
