@@ -26,7 +26,7 @@ pub(crate) struct SqlHeader {
 pub(crate) enum Names {
     #[default]
     All,
-    /// It is a new ledger, and has yet to be given those that Redis has.
+    /// It is a ledger that has yet to be given those that Redis has.
     Arriving,
     /// It went back to an older state, which lacks those that were created since.
     Some,

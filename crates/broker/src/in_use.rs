@@ -58,6 +58,8 @@ impl InUse {
             let numbers = match self.readings(line) {
                 Ok(numbers) => numbers,
                 Err(_) if holds_no_number(line) || self.is_of_earlier_format(line) => continue,
+                // A remark with a date in it could pass for a partition and a short serial.
+                Err(error) if line.starts_with('#') => return Err(at_line(&error)),
                 Err(error) => lenient.readings(line).map_err(|_| at_line(&error))?,
             };
             has_number = true;

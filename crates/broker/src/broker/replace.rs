@@ -69,8 +69,15 @@ impl Broker {
 
     async fn stop_replaced_ledger(&self, name: &str) -> Result<()> {
         let (id, ledger) = (CounterId::of(name), self.last_word());
-        let both = self.store.read(&id).await?.record.zip(ledger.read(&id).await?.record);
-        if both.is_none_or(|(mirror, own)| mirror.id != own.id) {
+        // A ledger that is taking over has the sequence too, a moment before Redis names it. In this
+        // order of reading, either its header or Redis shows that.
+        let Some(own) = ledger.read(&id).await?.record else { return Ok(()) };
+        let is_taking_over = self.required_header().await?.names == Names::Arriving;
+        let (mirror, identity) = (self.store.read(&id).await?.record, self.ledger_id().await?);
+        let is_replaced = mirror.is_some_and(|mirror| {
+            mirror.id == own.id && mirror.ledger.is_some_and(|link| link.identity != identity)
+        });
+        if is_taking_over || !is_replaced {
             return Ok(());
         }
         self.change_sql_header(|header| header.names = Names::Some).await?;

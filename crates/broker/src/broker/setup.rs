@@ -95,6 +95,14 @@ impl Broker {
             self.make(if is_empty { Names::All } else { Names::Arriving }).await?;
         }
         let ledger = self.ledger_id().await?;
+        if replaces_ledger && self.check_no_other_ledger().await.is_err() {
+            self.change_sql_header(|header| {
+                if header.names == Names::All {
+                    header.names = Names::Arriving;
+                }
+            })
+            .await?;
+        }
         let found = self.each_name(async |name| {
             let id = CounterId::of(&name);
             let in_redis = View::of(&id, &self.store.read(&id).await?)?;

@@ -180,7 +180,7 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
-    /// The other prefixes that have sequences in the same SQL database.
+    /// The other prefixes that are in use in the same SQL database.
     async fn other_prefixes(&self) -> Result<Vec<String>> {
         Ok(Vec::new())
     }

@@ -15,6 +15,17 @@ fn back_up(site: &Site) -> impl Fn() {
     move || site.write(FILE, &bytes)
 }
 
+/// A site whose Redis has handed out `orders` up to 6, and whose ledger knows only of 1.
+fn with_ledger_behind(redis: &Redis) -> Site {
+    let site = Site::with_ledger(redis);
+    site.ok("create orders");
+    site.ok("next orders");
+    let restore = back_up(&site);
+    site.ok("next orders -n 5");
+    restore();
+    site
+}
+
 #[test]
 fn a_name_that_the_backup_shows_as_deleted_needs_a_floor() {
     let site = Site::sqlite();
@@ -64,7 +75,7 @@ fn a_running_client_stops_a_sql_store_that_is_put_back_before_it_leases_again() 
     // An idle client would look at its counter after thirty seconds anyway.
     let patience = Duration::from_secs(25);
     wait_until("the store is stopped", patience, || {
-        site.run("list").printed.concat().contains("floor")
+        site.run("show orders").printed.concat().contains("floor")
     });
     site.refuses("next orders", NEEDS_FLOOR, "recover");
 }
@@ -102,12 +113,7 @@ fn a_copied_ledger_is_not_let_in_beside_its_original() {
 #[test]
 fn a_delete_takes_from_redis_what_a_restored_ledger_lacks() {
     let redis = Redis::start();
-    let site = Site::with_ledger(&redis);
-    site.ok("create orders");
-    site.ok("next orders");
-    let restore = back_up(&site);
-    site.ok("next orders -n 5");
-    restore();
+    let site = with_ledger_behind(&redis);
     site.ok("delete orders");
     site.ok("create orders");
     assert_above(&site.ok("next orders"), 6);
@@ -129,12 +135,7 @@ fn a_sequence_that_has_moved_stays_away_when_its_old_ledger_is_restored() {
 #[test]
 fn a_counter_that_has_lost_its_record_still_shows_that_the_ledger_went_back() {
     let redis = Redis::start();
-    let site = Site::with_ledger(&redis);
-    site.ok("create orders");
-    site.ok("next orders");
-    let restore = back_up(&site);
-    site.ok("next orders -n 5");
-    restore();
+    let site = with_ledger_behind(&redis);
     redis.query::<()>(&["DEL", "idlease:{orders}:record"]);
     site.refuses("next orders", NEEDS_FLOOR, "recover");
 }

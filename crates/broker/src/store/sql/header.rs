@@ -24,6 +24,16 @@ const INSERT: &str =
 const UPDATE: &str =
     "UPDATE idlease_sequences SET revision = ?, record = ? WHERE prefix = ? AND name = ?";
 
+/// Every other prefix that has a header or a sequence.
+pub(super) async fn other_prefixes(tables: &Tables) -> Result<Vec<String>> {
+    let select = "SELECT name FROM idlease_sequences WHERE prefix = ? \
+                  UNION SELECT prefix FROM idlease_sequences WHERE prefix <> ? ORDER BY 1";
+    let rows = tables.select(select, &[RESERVED_PREFIX.into(), RESERVED_PREFIX.into()]).await?;
+    let own = tables.prefix();
+    let all = rows.iter().filter_map(|row| row[0].text());
+    Ok(all.filter(|&prefix| Some(prefix) != own.text()).map(str::to_owned).collect())
+}
+
 pub(super) async fn read(tables: &Tables) -> Result<Option<String>> {
     decode(tables, &tables.select(SELECT, &key(tables)).await?)
 }

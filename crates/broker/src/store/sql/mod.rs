@@ -96,9 +96,7 @@ impl Store for SqlStore {
     }
 
     async fn other_prefixes(&self) -> Result<Vec<String>> {
-        let select = "SELECT DISTINCT prefix FROM idlease_sequences WHERE prefix <> ? ORDER BY 1";
-        let rows = self.tables.select(select, &[self.tables.prefix()]).await?;
-        Ok(rows.iter().filter_map(|row| row[0].text()).map(str::to_owned).collect())
+        header::other_prefixes(&self.tables).await
     }
 
     async fn pulse(&self) -> Result<Pulse> {
