@@ -9,6 +9,7 @@ use crate::{
     Period, Rules,
     error::{Error, Result, invalid},
     name,
+    record::StoredFloor,
 };
 
 /// The longest line, in bytes.
@@ -25,6 +26,13 @@ type Key = (Option<String>, Period);
 
 /// The highest serial in use of each counter.
 pub(crate) type Highest = BTreeMap<Key, i64>;
+
+/// What a list holds.
+pub(crate) struct Found {
+    pub highest: Highest,
+    /// The highest serial and the latest date of each earlier definition, in their order.
+    pub earlier: Vec<Option<StoredFloor>>,
+}
 
 #[derive(Clone)]
 pub(crate) struct InUse {
@@ -44,7 +52,8 @@ impl InUse {
     }
 
     /// Its memory grows with the partitions, not with the lines.
-    pub fn read(&self, mut input: impl BufRead) -> Result<Highest> {
+    pub fn read(&self, mut input: impl BufRead) -> Result<Found> {
+        let mut earlier = vec![None; self.earlier.len()];
         let (mut highest, mut has_number) = (Highest::new(), false);
         let (mut bytes, mut count, mut after_return) = (Vec::new(), 0_u64, false);
         let lenient = InUse { takes_any_width: true, ..self.clone() };
@@ -55,9 +64,11 @@ impl InUse {
                 |cause: &dyn std::fmt::Display| Error::Invalid(format!("line {count}: {cause}"));
             let line = str::from_utf8(&bytes).map_err(|_| at_line(&"it is not UTF-8 text"))?;
             let line = line.trim_start_matches('\u{feff}');
+            let is_earlier = self.note_earlier(line, &mut earlier);
             let numbers = match self.readings(line) {
                 Ok(numbers) => numbers,
-                Err(_) if holds_no_number(line) || self.is_of_earlier_format(line) => continue,
+                Err(_) if holds_no_number(line) => continue,
+                Err(_) if is_earlier => Vec::new(),
                 // A remark with a date in it could pass for a partition and a short serial.
                 Err(error) if line.starts_with('#') => return Err(at_line(&error)),
                 Err(error) => lenient.readings(line).map_err(|_| at_line(&error))?,
@@ -74,13 +85,24 @@ impl InUse {
         if !has_number {
             invalid!("the list holds no number; if none is in use, give the floor 0 instead");
         }
-        Ok(highest)
+        Ok(Found { highest, earlier })
     }
 
-    fn is_of_earlier_format(&self, line: &str) -> bool {
-        let cells = [Some(bare(line)), bare(line).rsplit(SEPARATORS).next().map(bare)];
-        let mut cells = cells.into_iter().flatten();
-        cells.any(|cell| self.earlier.iter().any(|rules| rules.parse_loosely(cell).is_ok()))
+    /// Raises what is `known` of each earlier definition that could have printed this line. A
+    /// backup may lack a time in which the name had that definition again.
+    fn note_earlier(&self, line: &str, known: &mut [Option<StoredFloor>]) -> bool {
+        let mut is_earlier = false;
+        for (rules, known) in self.earlier.iter().zip(known) {
+            let last_cell = bare(line).rsplit(SEPARATORS).next().map_or(line, bare);
+            if let Ok(number) =
+                rules.parse_loosely(bare(line)).or_else(|_| rules.parse_loosely(last_cell))
+            {
+                let printed = StoredFloor { above: number.serial(), through: number.date };
+                *known = Some(known.map_or(printed, |known| known.join(printed)));
+                is_earlier = true;
+            }
+        }
+        is_earlier
     }
 
     /// What a line can mean. Raising a counter too many is safe, so every reading counts.
@@ -187,7 +209,7 @@ mod tests {
 
     fn read(definition: &Definition, text: &str) -> Result<Vec<(String, i64)>> {
         let reader = InUse::new(Rules::new(definition)?, Vec::new(), Period::NONE);
-        let highest = reader.read(text.as_bytes())?.into_iter();
+        let highest = reader.read(text.as_bytes())?.highest.into_iter();
         Ok(highest
             .map(|((partition, _), serial)| (partition.unwrap_or_default(), serial))
             .collect())

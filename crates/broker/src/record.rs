@@ -43,7 +43,7 @@ pub struct Record {
     pub(crate) ledger: Option<LedgerLink>,
     /// Dates before this one are not printed again.
     pub(crate) open_from: Period,
-    /// Counters of periods before this one have been removed.
+    /// Counters of periods before this one have been removed, or do not show all that was used.
     pub(crate) swept: Period,
     /// What a layer above keeps with the sequence, as safely as its definition.
     #[serde(rename = "annex")]

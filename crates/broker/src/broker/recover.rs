@@ -20,7 +20,7 @@ use crate::{
         succession,
     },
     error::{Error, Result, invalid},
-    in_use::{Highest, InUse},
+    in_use::{Found, InUse},
     name,
     record::{Record, State},
     recovery::Evidence,
@@ -282,11 +282,7 @@ impl Broker {
     }
 }
 
-async fn read_in_use(
-    view: &View,
-    lines: Box<dyn BufRead + Send>,
-    is_short: bool,
-) -> Result<Highest> {
+async fn read_in_use(view: &View, lines: Box<dyn BufRead + Send>, is_short: bool) -> Result<Found> {
     let earlier = view.record.past.iter().map(|past| Rules::new(&past.definition));
     let reader =
         InUse::new(view.rules.clone(), earlier.collect::<Result<_>>()?, view.current_period());

@@ -1,12 +1,12 @@
 //! Which counters a user's floor speaks of, and what it does to the record.
 
-use super::{View, record};
+use super::{View, record, succession};
 use crate::{
     Cause, Floor, Period, Unit,
     counter::is_ahead,
     error::{Result, invalid},
-    in_use::Highest,
-    record::{Record, StoredFloor},
+    in_use::{Found, Highest},
+    record::{Past, Record, StoredFloor},
 };
 
 /// What the user has vouched for, from the present period on.
@@ -18,6 +18,8 @@ pub(crate) struct Floors {
     pub single: Highest,
     /// The only partition that was vouched for. Without one, any other counter has used nothing.
     pub only: Option<String>,
+    /// What is in use of the name's earlier formats.
+    past: Vec<Past>,
 }
 
 impl Floors {
@@ -47,21 +49,27 @@ impl Floors {
             shared: serial.filter(|_| only.is_none()),
             single: single.into_iter().collect(),
             only,
+            past: Vec::new(),
         })
     }
 
     /// From all IDs or numbers that are in use.
-    pub fn in_use(view: &View, mut single: Highest) -> Floors {
-        Floors { shared: single.remove(&(None, view.current_period())), single, only: None }
+    pub fn in_use(view: &View, found: Found) -> Floors {
+        let Found { highest: mut single, earlier } = found;
+        let past = view.record.past.iter().zip(earlier);
+        let past = past.map(|(past, highest)| Past { highest, ..past.clone() }).collect();
+        Floors { shared: single.remove(&(None, view.current_period())), single, only: None, past }
     }
 
     /// The record with these floors, which were read in the period `current`. They say nothing of
-    /// earlier periods, so those are closed.
+    /// earlier periods, so those are closed, and any of their serials counts as printed.
     pub fn stored_in(&self, view: &View, current: Period) -> Record {
         let mut record = view.record.clone();
         if let Some(above) = self.shared.filter(|&above| above > view.rules.origin()) {
             record.raise_floor(StoredFloor { above, through: current }, current);
         }
+        self.past.iter().for_each(|past| succession::remember(&mut record.past, past.clone()));
+        record.swept = record.swept.max(current);
         record.has_counter_floors |= !self.single.is_empty();
         record.open_from = record.open_from.max(current.first(view.rules.printed()));
         record

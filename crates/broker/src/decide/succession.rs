@@ -41,6 +41,10 @@ pub(crate) fn tombstone(view: &View, scan: &Scan) -> Record {
         let through = soon.max(latest.last(view.rules.printed())).max(record.open_from);
         record.raise_floor(StoredFloor { above, through }, view.current_period());
     }
+    // Counters that never got a floor say nothing of what their periods have printed.
+    if record.doubt.is_some() {
+        record.swept = record.swept.max(view.current_period());
+    }
     record.doubt.take_if(|_| !is_in_doubt(view, scan));
     record
 }
@@ -53,6 +57,9 @@ pub(crate) fn successor(view: &View, tombstone: &View) -> Result<Record> {
     if let Some(doubt) = &old.doubt {
         let through = record::doubted(view, doubt.cause).doubt.map_or(doubt.through, |d| d.through);
         record.doubt = Some(Doubt { through, reports_due: None, ..doubt.clone() });
+    }
+    if prints_alike(&old.definition, &record.definition) {
+        record.swept = record.swept.max(old.swept);
     }
     let mut view = View { record, ..view.clone() };
     let current = view.current_period();

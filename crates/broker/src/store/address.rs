@@ -116,8 +116,14 @@ pub fn redact(url: &str) -> String {
     let (shown, tail) = secret_from.map_or((url, ""), |at| (&url[..at], "***"));
     let after_scheme = shown.find("://").map_or(0, |at| at + 3);
     let user = shown[after_scheme..].split_once(':').map_or("", |(user, _)| user);
+    let is_database =
+        ["postgres://", "postgresql://", "mysql://"].contains(&&shown[..after_scheme]);
     match url.rfind('@').filter(|&at| at >= after_scheme) {
         Some(at) if at >= shown.len() => format!("{}***", &shown[..after_scheme]),
+        // In a Redis URL, people write a lone password there. In a database's, it is a user.
+        Some(at) if is_database && !shown[after_scheme..at].contains(':') => {
+            format!("{shown}{tail}")
+        }
         Some(at) if after_scheme + user.len() < at && !user.is_empty() => {
             format!("{}{user}:***{}{tail}", &shown[..after_scheme], &shown[at..])
         }
@@ -151,6 +157,7 @@ mod tests {
             }
         }
         assert_eq!(redact("redis://app:secret@host:1/2"), "redis://app:***@host:1/2");
+        assert_eq!(redact("postgres://app@host:1/db"), "postgres://app@host:1/db");
         assert_eq!(redact("redis://host:1/2"), "redis://host:1/2");
     }
 

@@ -5,7 +5,7 @@ use std::process::Command;
 use idlease_client::jiff::{Timestamp, civil::Date};
 use idlease_rig::{Proxy, Redis};
 
-use crate::{INVALID, NEEDS_FLOOR, assert_above, assert_says, for_each, site::Site};
+use crate::{CONFLICT, INVALID, NEEDS_FLOOR, assert_above, assert_says, for_each, site::Site};
 
 /// The line that creates a daily sequence, in a zone where no day ends while a test runs.
 fn create_daily() -> String {
@@ -101,4 +101,22 @@ fn a_date_that_was_printed_early_stays_printed_when_its_name_is_given_a_reset() 
     let later = site.ok("next daily");
     assert_eq!(date(&later[0]), date(&early[0]));
     assert_above(&later, 3);
+}
+
+#[test]
+fn a_period_that_a_recovery_has_closed_counts_as_printed_in_full() {
+    let mut redis = Redis::start();
+    let proxy = Proxy::to(redis.port());
+    let site = Site::on(proxy.redis_url());
+    set_a_day_back(&proxy);
+    site.ok(&create_daily());
+    let backup = redis.backup();
+    let printed = site.ok("next daily -n 5");
+    redis.restart_from(&backup);
+    proxy.stop_rewriting();
+    site.write("in-use.txt", printed.join("\n"));
+    site.ok("recover daily --from in-use.txt");
+    site.ok("delete daily");
+    let again = format!("create daily --format {}/{{seq:4}}", date(&printed[0]));
+    site.refuses(&again, CONFLICT, "could print those numbers again");
 }

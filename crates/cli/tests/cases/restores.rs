@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Returns what copies the site's database, as it is now, back over itself.
-fn back_up(site: &Site) -> impl Fn() {
+fn back_up(site: &Site) -> impl FnOnce() {
     let bytes = site.read(FILE);
     move || site.write(FILE, &bytes)
 }
@@ -202,4 +202,26 @@ fn a_move_that_was_cut_short_keeps_the_name_from_being_made_anew() {
     new.ok(&import);
     assert_above(&new.ok("next orders"), 5);
     assert_eq!(new.ok("next refunds --create"), ["1"]);
+}
+
+#[test]
+fn a_list_adds_to_what_an_earlier_format_has_printed() {
+    let site = Site::sqlite();
+    let redefine = |letter| {
+        site.run("delete orders");
+        site.ok(&format!("create orders --format {letter}-{{seq:4}}"));
+    };
+    let mut printed = Vec::new();
+    for letter in ['A', 'B'] {
+        redefine(letter);
+        printed.extend(site.ok("next orders"));
+    }
+    let restore = back_up(&site);
+    redefine('A');
+    printed.extend(site.ok("next orders -n 3"));
+    restore();
+    site.write("in-use.txt", printed.join("\n"));
+    site.ok("recover orders --from in-use.txt");
+    redefine('A');
+    assert_above(&site.ok("next orders"), 5);
 }

@@ -1,7 +1,8 @@
 //! A seeded simulation of the real client and broker, on the in-memory model of the stores.
 //!
 //! Requests and replies are lost, late and repeated; Redis forgets, fails over and splits; clients
-//! crash; an operator redefines, moves, restores and gives floors. No text may be printed twice, and once all has healed, every client must get IDs again.
+//! crash; an operator redefines, moves, restores and gives floors. No text may be printed twice,
+//! and once all has healed, every client must get IDs again.
 //!
 //! `IDLEASE_SCHEDULES=1000000` runs more schedules, from `IDLEASE_FIRST_SEED` on, and
 //! `IDLEASE_SEED=N` replays one, with a log.
@@ -52,7 +53,7 @@ fn run(seed: u64, scene: Scene, removed: Option<Removed>) -> Result<Printed, Str
     fastrand::seed(seed);
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-    runtime.unwrap().block_on(async {
+    let schedule = async {
         let world = World::new(scene, removed).await;
         let clients = if scene.0 == Setup::RestoredSql { 1 } else { fastrand::usize(2..=4) };
         let clients: Vec<_> =
@@ -88,6 +89,10 @@ fn run(seed: u64, scene: Scene, removed: Option<Removed>) -> Result<Printed, Str
         let outcomes = finished.map_err(|_| "no progress after healing".to_owned())?;
         outcomes.into_iter().for_each(Result::unwrap);
         Ok(printed)
+    };
+    runtime.unwrap().block_on(async {
+        let ended = tokio::time::timeout(Duration::from_secs(600), schedule).await;
+        ended.map_err(|_| "the operator never finished".to_owned())?
     })
 }
 

@@ -6,7 +6,7 @@ use idlease_broker::{
     Broker,
     import::{Import, System},
 };
-use idlease_client::{Alteration, Definition, Floor, Period, Recovery, Result};
+use idlease_client::{Alteration, Definition, Error, Floor, Period, Recovery, Result};
 
 use crate::{
     link::{self, Route},
@@ -75,6 +75,7 @@ async fn make_room_for_other_ids(world: &World, broker: &Broker) {
 /// Stands in for a floor hook: whenever the sequence has stopped, it gives what is in use.
 pub async fn give_floors(world: Arc<World>) {
     let definition = world.definition().start(1);
+    let is_empty = |error: &Error| error.to_string().contains("holds no sequence");
     loop {
         pause(1500).await;
         let broker = link::broker(&world, Route::Production);
@@ -84,7 +85,7 @@ pub async fn give_floors(world: Arc<World>) {
         if status.is_ok_and(|status| status.needs_floor.is_none()) {
             continue;
         }
-        if broker.recover_restored().await.is_err() {
+        if broker.recover_restored().await.is_err_and(|error| !is_empty(&error)) {
             continue;
         }
         let recovery = match world.printed.lock().column() {
@@ -133,9 +134,11 @@ async fn move_to_another_store(world: &Arc<World>, production: &Broker) {
         dry_run: false,
     };
     // It is refused for as long as the source moves, or needs a floor.
-    loop {
+    for attempt in 1.. {
         match to.import_from(Some(from), &import).await {
             Ok(_) => return world.count_move(),
+            // The source is still in service, and its users would in the end exhaust it.
+            Err(error) if attempt > 10 && error.to_string().contains("still moving") => return,
             Err(error) => tracing::info!(now = world.now(), %error),
         }
         pause(200).await;
