@@ -152,6 +152,11 @@ impl InUse {
         let whole = self.read_cells(None, line);
         let split = SEPARATORS.into_iter().find_map(|separator| {
             let (column, text) = line.rsplit_once(separator)?;
+            // CSV would quote such a partition. More likely, the ID has a separator for thousands.
+            let is_unquoted = matches!(separator, ',' | ';') && !column.trim().starts_with('"');
+            if is_unquoted && column.contains(separator) {
+                return Some(Err(Error::Invalid(format!("{line:?} has more than two columns"))));
+            }
             Some(self.read_cells(Some(&bare(column).replace("\"\"", "\"")), bare(text)))
         });
         match (whole, split) {
@@ -270,6 +275,7 @@ mod tests {
         for (definition, text, cause) in [
             (&plain, "1\n1,234\n", "line 2"),
             (&plain, "1\r\n\r\n1.2E+15\r\n", "line 3"),
+            (&plain.clone().partitioned(), "a,1,234\n", "more than two columns"),
             (&plain, "id\n", "no number"),
             (&plain, &"7".repeat(MAX_LINE + 1), "longer than"),
             (&plain.clone().partitioned(), "5\n", "lacks its partition"),

@@ -119,7 +119,8 @@ impl Broker {
         }
         self.each_name(async |name| {
             let stopped = |view: &View| {
-                let is_meant = view.record.state != State::Deleted && Some(&*name) != except;
+                let is_meant = (view.record.state != State::Deleted || view.is_redis())
+                    && Some(&*name) != except;
                 Ok(is_meant.then(|| record::doubted(view, cause)))
             };
             self.change_record_alone(&name, stopped).await
@@ -191,7 +192,12 @@ impl Broker {
         Ok(merge::is_ahead(&front, &held) || (is_same && is_behind))
     }
 
+    /// Whether there is a sign that the store has lost the record of some name.
     pub(super) async fn may_lack_names(&self) -> Result<bool> {
+        if self.last_word().is_redis() {
+            let records = self.each_name(async |name| self.peek(&CounterId::of(&name)).await);
+            return Ok(records.await?.iter().flatten().any(record::shows_loss));
+        }
         Ok(!self.required_header().await?.proves_new("", self.timeline().await?.as_ref()))
     }
 

@@ -106,13 +106,20 @@ impl Broker {
         let found = self.each_name(async |name| {
             let id = CounterId::of(&name);
             let in_redis = View::of(&id, &self.store.read(&id).await?)?;
+            let joins_after_loss = in_redis
+                .as_ref()
+                .is_some_and(|view| view.record.ledger.is_none() && record::shows_loss(view));
             let foreign =
                 in_redis.filter(|view| view.record.ledger.is_some_and(|l| l.identity != ledger));
             let is_behind = foreign.is_none() && self.is_ledger_behind(&name).await?;
             let goal = Goal { depth: Depth::LastWord, replaces_ledger, ..Goal::default() };
-            self.settle_alone(&id, None, goal).await.0.map(|_| (foreign, is_behind))
+            self.settle_alone(&id, None, goal)
+                .await
+                .0
+                .map(|_| (foreign, (is_behind, joins_after_loss)))
         });
-        let (foreign, behind): (Vec<_>, Vec<_>) = found.await?.into_iter().unzip();
+        let (foreign, (behind, after_loss)): (Vec<_>, (Vec<_>, Vec<_>)) =
+            found.await?.into_iter().unzip();
         if behind.contains(&true) {
             self.repair_ledger(None).await?;
         }
@@ -121,7 +128,10 @@ impl Broker {
             .iter()
             .flatten()
             .all(|view| view.record.is_in_first_epoch() && record::is_unbroken(view));
-        let is_whole = is_whole && (!is_made || self.report().await?.stopped.is_empty());
+        // If it holds no sequence of the ledger that it names, nothing shows that it is whole.
+        let had_other = self.redis_header().await?.is_some_and(|header| header.ledger != ledger);
+        let is_unproven = had_other && foreign.iter().all(Option::is_none);
+        let is_whole = is_whole && !is_unproven && !after_loss.contains(&true);
         self.change_sql_header(|header| match header.names {
             _ if !is_whole => header.names = Names::Some,
             Names::Arriving => header.names = Names::All,

@@ -20,14 +20,16 @@ pub(crate) const PERIOD_MARGIN: Millis = 60_000;
 /// this record, or doubt for this cause. `header` stands in for a SQL record's missing lineage.
 pub(crate) fn review(view: &View, header: Option<&SqlHeader>) -> Option<Result<Record, Cause>> {
     let record = &view.record;
-    if record.state == State::Deleted {
+    // An old tombstone may hide a later sequence. On SQL, the header tells of that.
+    let is_tombstone = record.state == State::Deleted;
+    if is_tombstone && view.server.is_none() {
         return None;
     }
     let mut current = stamped(view, record.clone());
     if let Some(server) = &view.server {
         let restarted =
             record.lineage.as_ref().is_some_and(|then| server.restarted_from_file_of(then));
-        match (view.registered, is_unbroken(view)) {
+        match (view.registered || is_tombstone, is_unbroken(view)) {
             (false, _) => return Some(Err(Cause::KeysLost)),
             (true, true) => current.disk = disk(record.disk, server),
             (true, false) if restarted && record.disk == Disk::Trusted => {
@@ -148,4 +150,11 @@ pub(crate) fn used_today(view: &View) -> Option<Record> {
     let last_day = view.rules.day(view.rules.date(view.now));
     let is_due = view.rules.reset() == Unit::Never && view.record.last_day < last_day;
     is_due.then(|| Record { last_day, ..view.record.clone() })
+}
+
+/// Whether a lone Redis may have lost writes since this record was made, even if it has a floor now.
+pub(crate) fn shows_loss(view: &View) -> bool {
+    let stored = view.record.doubt.as_ref().map(|doubt| doubt.cause);
+    let cause = review(view, None).and_then(Result::err).or(stored);
+    matches!(cause, Some(Cause::NewLineage | Cause::KeysLost | Cause::Rollback))
 }

@@ -129,7 +129,7 @@ pub(crate) fn first_counter(view: &View, id: CounterId, value: i64) -> CounterWr
 fn past_of(tombstone: &View) -> Past {
     let record = &tombstone.record;
     // While it lacks a floor, any serial up to its last date may be in use.
-    let unknown = record.doubt.as_ref().map(|_| StoredFloor {
+    let unknown = record.doubt.as_ref().filter(|doubt| !doubt.vouched).map(|_| StoredFloor {
         above: record.definition.max,
         through: tombstone.rules.date(tombstone.now + PERIOD_MARGIN),
     });

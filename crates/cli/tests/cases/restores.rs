@@ -5,7 +5,7 @@ use std::{fs, time::Duration};
 use idlease_rig::{Redis, wait_until};
 
 use crate::{
-    CONFLICT, NEEDS_FLOOR, SETUP, assert_above, assert_says, side_by_side,
+    CONFLICT, NEEDS_FLOOR, SETUP, assert_above, assert_says, for_each, side_by_side,
     site::{FILE, Site},
 };
 
@@ -224,4 +224,40 @@ fn a_list_adds_to_what_an_earlier_format_has_printed() {
     site.ok("recover orders --from in-use.txt");
     redefine('A');
     assert_above(&site.ok("next orders"), 5);
+}
+
+#[test]
+fn what_an_old_snapshot_hides_is_not_made_anew_in_another_store_or_a_ledger() {
+    for_each(["import", "ledger"], |way| {
+        let mut redis = Redis::start();
+        let lone = Site::on(redis.url());
+        lone.ok("create orders");
+        lone.ok("delete orders");
+        let backup = redis.backup();
+        for name in ["orders", "refunds"] {
+            lone.ok(&format!("create {name}"));
+            lone.ok(&format!("next {name} -n 5"));
+        }
+        redis.restart_from(&backup);
+        let (site, command) = match way {
+            "import" => (Site::sqlite(), format!("import idlease {} --watch 0", redis.url())),
+            _ => (lone.and_ledger(), "init".to_owned()),
+        };
+        site.ok(&command);
+        site.refuses("next orders --create", NEEDS_FLOOR, "recover");
+        site.refuses("next refunds --create", NEEDS_FLOOR, "recover");
+    });
+}
+
+#[test]
+fn a_ledger_that_is_rebuilt_from_a_redis_without_sequences_may_lack_names() {
+    let mut redis = Redis::start();
+    let site = Site::with_ledger(&redis);
+    site.ok("init");
+    let backup = redis.backup();
+    site.ok("next orders --create");
+    redis.restart_from(&backup);
+    fs::remove_file(site.path(FILE)).unwrap();
+    site.ok("init");
+    site.refuses("next orders --create", NEEDS_FLOOR, "recover");
 }

@@ -203,8 +203,7 @@ impl Broker {
         }
         match source {
             Some(source) => {
-                let is_whole_store = import.names.is_empty() && !source.last_word().is_redis();
-                let lacks_names = is_whole_store && source.may_lack_names().await?;
+                let lacks_names = import.names.is_empty() && source.may_lack_names().await?;
                 self.note_move(false, lacks_names).await?;
                 self.retire_all(source, &found, true).await?;
             }
