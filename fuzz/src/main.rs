@@ -86,7 +86,9 @@ fn record(text: &str) {
             let _ = broker.lease(&counter, Want::exactly(3)).await;
         }
         let _ = broker.alter("n", Alteration::Width(9)).await;
-        let _ = broker.recover(idlease_broker::Recovery::above(Definition::new("n"), Floor::serial(5))).await;
+        let _ = broker
+            .recover(idlease_broker::Recovery::above(Definition::new("n"), Floor::serial(5)))
+            .await;
         let _ = broker.delete("n").await;
         let _ = broker.create_new(&Definition::new("n")).await;
     };
