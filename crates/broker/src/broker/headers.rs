@@ -75,7 +75,7 @@ impl Broker {
     }
 
     pub(super) async fn accept_place(&self) -> Result<()> {
-        let place = self.first_header().await?.place;
+        let place = self.last_word().place().await?;
         self.change_sql_header(|header| header.place.clone_from(&place)).await
     }
 

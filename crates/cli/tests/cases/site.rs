@@ -11,7 +11,7 @@ use std::{
 use idlease_client::Client;
 use idlease_rig::{
     Redis,
-    http::{Connection, PATIENCE, Reply},
+    http::{PATIENCE, Reply},
     wait_until,
 };
 use pollster::block_on;
@@ -107,14 +107,20 @@ impl Site {
     }
 
     pub fn start_reading(&self, line: &str, stdin: impl Into<Stdio>) -> Running {
+        let mut command = self.command(line);
+        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        command.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap());
+        let child = command.stdin(stdin).spawn().unwrap();
+        Running { child, line: line.to_owned(), stdout, stderr }
+    }
+
+    fn command(&self, line: &str) -> Command {
         let program = env::var_os("IDLEASE_TEST_PROGRAM");
         let mut command = Command::new(program.unwrap_or(env!("CARGO_BIN_EXE_idlease").into()));
         command.env_clear().envs(self.variables.iter().cloned()).current_dir(self.dir.path());
         command.env("HOME", self.dir.path()).env("IDLEASE_LISTEN", "127.0.0.1:0");
-        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
-        command.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap());
-        let child = command.args(line.split(' ')).stdin(stdin).spawn().unwrap();
-        Running { child, line: line.to_owned(), stdout, stderr }
+        command.args(line.split(' ')).stdin(Stdio::null());
+        command
     }
 
     pub fn run(&self, line: &str) -> Ended {
@@ -149,16 +155,7 @@ impl Site {
     }
 
     pub fn serve(&self) -> Server {
-        let (mut running, mut port) = (self.start("serve"), None);
-        wait_until("the server listens", PATIENCE, || {
-            let said = fs::read_to_string(&running.stdout).unwrap();
-            port = said.split_once('\n').and_then(|(url, _)| url.rsplit(':').next()?.parse().ok());
-            port.is_some() || running.has_ended()
-        });
-        match port {
-            Some(port) => Server { port, _running: running },
-            None => panic!("it did not start: {}", running.wait().stderr),
-        }
+        Server(idlease_rig::Server::start(self.command("serve")))
     }
 }
 
@@ -221,14 +218,11 @@ impl Ended {
 }
 
 /// A running `idlease serve`.
-pub struct Server {
-    port: u16,
-    _running: Running,
-}
+pub struct Server(idlease_rig::Server);
 
 impl Server {
     pub fn ask(&self, request: &str, body: &str) -> Reply {
-        Connection::to(self.port).ask(request, &[], body)
+        self.0.ask_with(request, &[], body)
     }
 
     /// Takes from a sequence; `query` is such as `count=2`.

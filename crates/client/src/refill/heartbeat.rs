@@ -1,7 +1,8 @@
-//! One cheap call to the store each second, however many sequences are open.
+//! One cheap look at the store each second, however many sequences are open.
 //!
 //! It reads the store's clock and its mark. The mark changes after a failover, or when a command
-//! such as `recover` or `delete` wants to be noticed. Every feeder then checks its counters.
+//! such as `recover` or `delete` wants to be noticed. On SQL, a second read also changes it if the
+//! client's latest lease is lost. Every feeder then checks its counters.
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
