@@ -96,7 +96,7 @@ impl Sentinels {
     }
 
     /// Forces a failover, and returns the new primary. The old one keeps taking writes until
-    /// [`heal`](Self::heal), or until Sentinel demotes it some ten seconds later.
+    /// [`heal`](Self::heal), or until Sentinel demotes it some eight seconds later.
     pub fn fail_over(&self) -> &Redis {
         let old = self.primary_index();
         let leader = self.running().next().expect("every Sentinel was killed");
@@ -160,6 +160,11 @@ impl Sentinels {
             }
             in_sync.then_some(())
         });
+        // A Sentinel that missed a node's spell as a replica takes its next promotion for a
+        // primary that never stood down, and demotes it. Then no primary is left.
+        self.wait_for("the Sentinels have seen each node's role", || {
+            self.running().all(Sentinel::has_seen_replicas).then_some(())
+        });
     }
 
     fn running(&self) -> impl Iterator<Item = &Sentinel> {
@@ -188,6 +193,9 @@ impl Sentinels {
     }
 }
 
+/// What a Sentinel says of one node.
+type Instance = HashMap<String, String>;
+
 struct Sentinel {
     process: Process,
     port: Port,
@@ -210,6 +218,8 @@ impl Sentinel {
         self.process.wait_until_ready(|| try_query::<Value>(port, &["PING"]).is_ok());
         // A stall on a loaded machine otherwise suspends failovers for 30 s. Redis 6.2 refuses.
         self.ask::<Value>(&["DEBUG", "tilt-period", "1000"]);
+        // It would look at a node's role only every 10 s, which `heal` has to wait for.
+        self.ask::<Value>(&["DEBUG", "info-period", "1000"]);
     }
 
     fn ask<T: FromRedisValue>(&self, subcommand: &[&str]) -> Option<T> {
@@ -229,11 +239,16 @@ impl Sentinel {
 
     /// Whether no failover is under way, and all `nodes` nodes are connected and up.
     fn is_calm(&self, nodes: usize) -> bool {
-        type Instance = HashMap<String, String>;
         let primary: Option<Instance> = self.ask(&["MASTER", Sentinels::SERVICE]);
         let replicas: Option<Vec<Instance>> = self.ask(&["REPLICAS", Sentinels::SERVICE]);
         let known = primary.into_iter().chain(replicas.into_iter().flatten());
         known.filter(|node| matches!(node["flags"].as_str(), "master" | "slave")).count() == nodes
+    }
+
+    /// Whether every node but the primary was a replica when this Sentinel last asked it.
+    fn has_seen_replicas(&self) -> bool {
+        let replicas: Option<Vec<Instance>> = self.ask(&["REPLICAS", Sentinels::SERVICE]);
+        replicas.is_some_and(|all| all.iter().all(|node| node["role-reported"] == "slave"))
     }
 }
 

@@ -72,13 +72,19 @@ impl Broker {
             self.write_at(Place::Ledger, &view.record_write(record)).await?;
             return Ok(false);
         }
+        self.clear_mirror(&view.id.sequence).await?;
+        self.remove(Place::Ledger, view, |_| true).await
+    }
+
+    /// Removes what a Redis in front of a ledger has left of a sequence that is out of service.
+    pub(super) async fn clear_mirror(&self, name: &str) -> Result<()> {
         if self.ledger.is_some()
-            && let Some(mirror) = self.settle_record(&view.id.sequence, Depth::Record).await?
+            && let Some(mirror) = self.settle_record(name, Depth::Record).await?
             && !mirror.record.is_in_service()
         {
             self.remove(Place::Store, &mirror, |_| true).await?;
         }
-        self.remove(Place::Ledger, view, |_| true).await
+        Ok(())
     }
 
     /// All counters of a sequence, from the store that `view` was read from.

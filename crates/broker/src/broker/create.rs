@@ -13,7 +13,7 @@ use crate::{
     error::{Error, Result},
     header::Names,
     record::{Doubt, Record, State},
-    store::{CounterId, Write},
+    store::{Cell, CounterId, CounterWrite, Write},
 };
 
 /// On whose word a sequence is created.
@@ -87,14 +87,9 @@ impl Broker {
             let (view, floors) =
                 self.first_record(vacant, definition, tombstone.as_ref(), mode).await?;
             let counters = floors.single.iter().map(|((partition, period), &value)| {
-                (
-                    CounterId {
-                        partition: partition.as_deref().map(Into::into),
-                        period: *period,
-                        ..view.id.clone()
-                    },
-                    value,
-                )
+                let partition = partition.as_deref().map(Into::into);
+                let id = CounterId { partition, period: *period, ..view.id.clone() };
+                succession::first_counter(&view, id, value, &Cell::default())
             });
             if self.put_first(&view, tombstone.as_ref(), counters.collect()).await? {
                 return self.settle_record(name, Depth::LastWord).await.map(|_| None);
@@ -201,13 +196,13 @@ impl Broker {
         Ok(proves(&header))
     }
 
-    /// Writes a new sequence, with counters that begin at these values, over its tombstone if it
-    /// has one. Returns `false` if another client was first.
+    /// Writes a new sequence, with these counters, over its tombstone if it has one.
+    /// Returns `false` if another client was first.
     pub(super) async fn put_first(
         &self,
         view: &View,
         tombstone: Option<&View>,
-        counters: Vec<(CounterId, i64)>,
+        counters: Vec<CounterWrite>,
     ) -> Result<bool> {
         // The mirror is claimed first. It can then keep the record's first epoch, since no fault
         // can come between without spoiling the claim.
@@ -219,9 +214,7 @@ impl Broker {
             let buried = front.record.as_ref().filter(|r| !r.is_in_service()).map(|r| r.revision);
             mirror = claim.or(buried).zip(Some(front));
         }
-        let counters =
-            counters.into_iter().map(|(id, value)| succession::first_counter(view, id, value));
-        let write = Write { counters: counters.collect(), ..view.first_write(view.record.clone()) };
+        let write = Write { counters, ..view.first_write(view.record.clone()) };
         let record = write.record.clone().expect("a first write has a record");
         let is_created = match tombstone {
             Some(old) => {

@@ -154,6 +154,12 @@ impl Broker {
         Ok(pulse)
     }
 
+    /// The mark of the ledger's pulse. A ledger that has not answered so far is not waited for.
+    pub async fn ledger_mark_if_seen(&self) -> Option<String> {
+        let ledger = self.ledger().filter(|_| self.ledger_id.get().is_some())?;
+        Some(ledger.pulse().await.ok()?.mark)
+    }
+
     /// Lets go of files and connections.
     pub async fn close(&self) {
         self.store.close().await;

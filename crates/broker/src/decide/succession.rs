@@ -111,9 +111,12 @@ pub(crate) fn check_altered(view: &View, altered: &Rules) -> Result<()> {
     Err(Error::conflict(&view.id.sequence, reason))
 }
 
-/// A counter that is written with its new record, and that has used all up to `value`.
-pub(crate) fn first_counter(view: &View, id: CounterId, value: i64) -> CounterWrite {
-    let view = view.at(id, Cell::default());
+/// A counter that is written with its new record, and that has used all up to `value`. It takes
+/// the place of `old`, and lies no lower.
+pub(crate) fn first_counter(view: &View, id: CounterId, value: i64, old: &Cell) -> CounterWrite {
+    let guard = old.guard.as_ref().map(|old| Guard { revision: old.revision, ..Guard::default() });
+    let view = view.at(id, Cell { value: None, guard });
+    let value = counter::highest_known(old).unwrap_or(value).max(value);
     let value = view.rules.align(value).max(view.least_value());
     match view.record.doubt {
         None => {

@@ -49,6 +49,17 @@ fn a_running_server_hands_out_nothing_beneath_a_floor_once_it_is_given() {
 }
 
 #[test]
+fn a_floor_binds_a_server_that_has_the_same_ledger_behind_another_redis() {
+    let (first, second) = (Redis::start(), Redis::start());
+    let site = Site::with_ledger(&first);
+    site.ok("create orders");
+    let server = site.with("IDLEASE_STORE", second.url()).serve();
+    server.next("orders", "").ids();
+    site.ok("recover orders --above 5000");
+    assert_above(&server.next("orders", "count=3").ids(), 5000);
+}
+
+#[test]
 fn last_years_number_is_no_floor_where_the_format_does_not_sort_by_date() {
     let mut redis = Redis::start();
     let site = Site::on(redis.url());

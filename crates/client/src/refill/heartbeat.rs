@@ -3,10 +3,12 @@
 //! It reads the store's clock and its mark. The mark changes after a failover, or when a command
 //! such as `recover` or `delete` wants to be noticed. On SQL, a second read also changes it if the
 //! client's latest lease is lost. Every feeder then checks its counters.
+//!
+//! A ledger's mark is read too, since the command may have gone through another Redis.
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use futures_util::future::join3;
+use futures_util::future::join4;
 use idlease_broker::{Broker, Outcome, Result, backoff};
 use tokio::time::{sleep, timeout};
 
@@ -19,9 +21,11 @@ use super::{
 pub(crate) async fn start(engine: Arc<Engine>) -> Result<Work> {
     engine.broker.check_setup().await?;
     let mark = pulse(&engine).await?;
+    let ledger_mark = engine.broker.ledger_mark_if_seen().await;
     Ok(Box::pin(async move {
         let warning = Box::pin(warn_of_weak_setup(&engine.broker));
-        join3(beat(&engine, mark), renew_clock(&engine), warning).await;
+        let ledger = Box::pin(watch_ledger(&engine, ledger_mark));
+        join4(beat(&engine, mark), ledger, renew_clock(&engine), warning).await;
     }))
 }
 
@@ -45,13 +49,7 @@ async fn beat(engine: &Engine, mut mark: String) {
                     tracing::info!("{} answers again", engine.broker.store().url());
                 }
                 if std::mem::replace(&mut mark, now) != mark {
-                    engine.changes.fetch_add(1, Relaxed);
-                    engine
-                        .open_sequences
-                        .read()
-                        .partitions()
-                        .iter()
-                        .for_each(|open| open.bell.ring());
+                    check_all(engine);
                 }
             }
             Err(error) => {
@@ -62,6 +60,24 @@ async fn beat(engine: &Engine, mut mark: String) {
             }
         }
     }
+}
+
+/// A ledger that is away goes unmentioned, since leasing needs it only for the next grant.
+async fn watch_ledger(engine: &Engine, mut mark: Option<String>) {
+    let Some(ledger) = engine.broker.ledger() else { return };
+    loop {
+        sleep(TICK).await;
+        if let Ok(now) = ledger.pulse().await
+            && mark.replace(now.mark) != mark
+        {
+            check_all(engine);
+        }
+    }
+}
+
+fn check_all(engine: &Engine) {
+    engine.changes.fetch_add(1, Relaxed);
+    engine.open_sequences.read().partitions().iter().for_each(|open| open.bell.ring());
 }
 
 /// Keeps dates coming while `beat` waits for a store that is away.

@@ -7,15 +7,15 @@ use futures_util::FutureExt;
 use idlease_broker::{
     Broker, Error, Floor, Result,
     store::{
-        Change, CounterId, LeaseRequest, Leased, LedgerId, MemoryStore, Pulse, Revision, Scan,
-        Snapshot, Store, Write,
+        Change, CounterId, LeaseRequest, Leased, LedgerId, Pulse, Revision, Scan, Snapshot, Store,
+        Write,
     },
 };
 use idlease_client::Safeguard;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use crate::world::{NAME, Node, Operator, Setup, World};
+use crate::world::{NAME, Node, Operator, Setup, World, revision_in};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -131,7 +131,7 @@ impl Link {
                     .map(move |()| deliver()),
             );
         };
-        let is_calm = self.world.is_healed() || Instant::now() < *self.calm_until.lock();
+        let is_calm = self.world.is_calm() || Instant::now() < *self.calm_until.lock();
         let (delay, luck) = (Duration::from_millis(fastrand::u64(1..30)), fastrand::u8(..48));
         if luck < 3 && !is_calm {
             let relies_on_reports = self.world.setup != Setup::Sql && !self.is_ledger;
@@ -165,10 +165,6 @@ impl Link {
 
 fn ready<T>(call: impl Future<Output = T>) -> T {
     call.now_or_never().expect("the model never waits")
-}
-
-fn stored_revision(store: &MemoryStore) -> Option<Revision> {
-    store.contents().records.get(NAME).map(|record| record.revision)
 }
 
 #[async_trait]
@@ -217,7 +213,8 @@ impl Store for Link {
         let (write, removed) = (write.clone(), self.world.removed.filter(|_| !self.is_ledger));
         self.call(move |node| {
             let mut write = write.clone();
-            match (removed, stored_revision(&node.store)) {
+            let stored = revision_in(&node.store.contents());
+            match (removed, stored) {
                 (Some(Removed::RecordRevision), Some(revision)) => write.revision = revision,
                 (Some(Removed::Claim), None) => {
                     node.store.contents().claims.insert(NAME.to_owned(), write.revision);

@@ -116,7 +116,7 @@ fn no_schedule_repeats_an_id_and_all_make_progress_once_healed() {
         let failure = run(seed, scene_of(seed), None).err()?;
         Some(format!("IDLEASE_SEED={seed} {:?}: {failure}", scene_of(seed)))
     });
-    let failures: Vec<_> = failures.take(30).collect();
+    let failures: Vec<_> = failures.inspect(|failure| println!("{failure}")).take(30).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 

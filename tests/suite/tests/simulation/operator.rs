@@ -39,7 +39,10 @@ pub async fn act(world: &Arc<World>) {
         Operator::Idle | Operator::GivesFloors => {}
         Operator::SkipsAhead => make_room_for_other_ids(world, &broker).await,
         Operator::Redefines => redefine(world, &broker).await,
-        Operator::Moves => move_to_another_store(world, &broker).await,
+        Operator::Moves => {
+            move_to_another_store(world, &broker).await;
+            world.set_calm(false);
+        }
         Operator::RestoresLedger => restore_ledger(world, &broker).await,
         Operator::CopiesLedger => share_redis_with_staging(world, &broker).await,
     }
@@ -135,6 +138,8 @@ async fn move_to_another_store(world: &Arc<World>, production: &Broker) {
     };
     // It is refused for as long as the source moves, or needs a floor.
     for attempt in 1.. {
+        // It takes so many requests that nearly every attempt is cut short.
+        world.set_calm(attempt > 20);
         match to.import_from(Some(from), &import).await {
             Ok(_) => return world.count_move(),
             // The source is still in service, and its users would in the end exhaust it.

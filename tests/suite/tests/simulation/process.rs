@@ -82,7 +82,7 @@ async fn process(world: &Arc<World>, route: Route) -> End {
     let broker = link::broker(world, route);
     if (world.setup, world.operator) == (Setup::Ledger, Operator::Idle) {
         // A ledger that is added late is set up by the first process that has it.
-        let _ = broker.set_up_if_missing().await;
+        while broker.set_up_if_missing().await.is_err_and(|error| error.is_retryable()) {}
     }
     let Ok(client) = Client::simulated(broker, omitted).await else {
         pause(300).await;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use idlease_broker::{
     Definition, Millis,
-    store::{AppendOnlyFile, Contents, LedgerId, Lineage, MemoryStore, Server, Timeline},
+    store::{AppendOnlyFile, Contents, LedgerId, Lineage, MemoryStore, Revision, Server, Timeline},
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -70,7 +70,11 @@ struct State {
     /// Older states, as replicas and backups hold them.
     copies: Vec<Contents>,
     ledger_copies: Vec<Contents>,
+    /// The revision of the record in the last backup that was loaded into a running server.
+    reloaded: Option<Revision>,
     moves: u32,
+    /// Whether the network has a good spell, in which no request fails.
+    is_calm: bool,
     is_healed: bool,
     has_had_fault: bool,
 }
@@ -84,6 +88,10 @@ fn node(url: &'static str, contents: Contents, skew: Millis) -> Arc<Node> {
         Node { url, store: MemoryStore::default(), disk: Mutex::new(contents.clone()), skew };
     *node.store.contents() = contents;
     Arc::new(node)
+}
+
+pub fn revision_in(contents: &Contents) -> Option<Revision> {
+    contents.records.get(NAME).map(|record| record.revision)
 }
 
 fn timeline() -> Timeline {
@@ -212,6 +220,15 @@ impl World {
         self.state.lock().is_healed
     }
 
+    pub fn is_calm(&self) -> bool {
+        let state = self.state.lock();
+        state.is_calm || state.is_healed
+    }
+
+    pub fn set_calm(&self, is_calm: bool) {
+        self.state.lock().is_calm = is_calm;
+    }
+
     pub fn has_had_fault(&self) -> bool {
         self.state.lock().has_had_fault
     }
@@ -269,7 +286,11 @@ impl World {
         tracing::info!(now = self.now(), fault);
         match fault {
             0..4 if self.setup == Setup::AppendOnly => {
-                *contents = with(lineage(&name(), 0), false, primary.disk.lock().clone());
+                // A restart erases the only trace of a reload, until a doubt has reached the file.
+                let disk = primary.disk.lock().clone();
+                if state.reloaded.is_none() || state.reloaded != revision_in(&disk) {
+                    *contents = with(lineage(&name(), 0), false, disk);
+                }
             }
             0 => *contents = with(lineage(&name(), 0), false, copy),
             // A lagging replica is promoted, and the old primary keeps serving.
@@ -290,6 +311,7 @@ impl World {
             // A backup is loaded into the running server.
             10 => {
                 let reloads = server.lineage.reloads.map(|count| count + 1);
+                state.reloaded = revision_in(&copy);
                 *contents =
                     with(Lineage { reloads, ..server.lineage.clone() }, server.inherited, copy);
             }

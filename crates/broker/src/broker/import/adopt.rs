@@ -1,5 +1,7 @@
 //! Making this store's sequence continue a source's.
 
+use std::collections::BTreeMap;
+
 use super::{Action, Imported, Series};
 use crate::{
     Advice, Broker, CachedRecord, Counter, Period, Rules,
@@ -98,8 +100,15 @@ impl Broker {
         loop {
             rounds.next().await?;
             let found = self.settle_record(name, Depth::LastWord).await?;
+            let mut kept = BTreeMap::new();
             match &found {
                 Some(view) if view.record.is_in_service() => return self.raise(series).await,
+                // It left from within a grant, which an old replica still shows. A ledger that
+                // came back below that would seem to have been restored.
+                Some(view) if self.ledger.is_some() && series.continues(&view.record) => {
+                    self.clear_mirror(name).await?;
+                    kept.extend(self.scan(view).await?.cells);
+                }
                 Some(view) if !self.bury(view).await? => continue,
                 _ => {}
             }
@@ -123,7 +132,12 @@ impl Broker {
                 None => {}
             }
             // Clocks differ, so every period that is not closed may still be leased from here.
-            let counters = series.counters_from(view.record.open_from);
+            let mut values: BTreeMap<_, _> = kept.keys().map(|id| (id.clone(), -1)).collect();
+            values.extend(series.counters_from(view.record.open_from));
+            let counters = values.into_iter().map(|(id, value)| {
+                let old = kept.remove(&id).unwrap_or_default();
+                succession::first_counter(&view, id, value, &old)
+            });
             if self.put_first(&view, found.as_ref(), counters.collect()).await? {
                 self.make_durable(&view).await?;
                 return self.settle_record(name, Depth::LastWord).await.map(drop);

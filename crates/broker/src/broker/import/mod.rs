@@ -113,6 +113,11 @@ impl Series {
         Series { counters: self.counters.into_iter().map(rename).collect(), ..self }
     }
 
+    /// Whether this is the very sequence of `record`, and both are live.
+    fn continues(&self, record: &Record) -> bool {
+        self.record.id == record.id && [&self.record, record].iter().all(|r| r.state == State::Live)
+    }
+
     fn is_tombstone(&self) -> bool {
         self.record.state != State::Live
     }
