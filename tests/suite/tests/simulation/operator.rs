@@ -143,7 +143,13 @@ async fn move_to_another_store(world: &Arc<World>, production: &Broker) {
         match to.import_from(Some(from), &import).await {
             Ok(_) => return world.count_move(),
             // The source is still in service, and its users would in the end exhaust it.
-            Err(error) if attempt > 10 && error.to_string().contains("still moving") => return,
+            Err(error) if attempt > 10 && error.to_string().contains("still moving") => {
+                // A late request of an earlier attempt may yet retire it.
+                world.outwait_late_requests().await;
+                if from.open(NAME).await.is_ok() {
+                    return;
+                }
+            }
             Err(error) => tracing::info!(now = world.now(), %error),
         }
         pause(200).await;
