@@ -44,15 +44,14 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Cause::NewLineage => {
-                "Redis restarted or failed over, or a backup or a replica took the store's place, \
-                 so leases may be forgotten"
+                "the store restarted, failed over or was restored, so leases may be forgotten"
             }
             Cause::KeysLost => "its keys were flushed, deleted or evicted",
             Cause::Rollback => "the store or its ledger has gone back to an older state",
             Cause::Unproven => "the store had no record of it, and cannot tell new from lost",
             Cause::Adopted => "it continues a series that was kept elsewhere",
             Cause::ClockAhead => {
-                "the store's clock was ahead, and the present date was closed then"
+                "the present date is closed, by a clock that was ahead or by the name's last time zone"
             }
         })
     }

@@ -1,100 +1,19 @@
 //! A client's hold on one counter: what it last read, and what it has leased itself.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use parking_lot::Mutex;
 
 use crate::{
-    Cause, Millis, Period, Rules,
-    decide::{LastLease, View},
+    CachedRecord, Cause, Period, Segment,
+    decide::{LastLease, View, counter::Resumed, shortcut},
     error::{Error, Result},
-    record::Record,
     store::{Cell, CounterId, Leased},
-    token::{FloorEpoch, RunId},
+    token::RunId,
 };
 
-/// How far the store's clock may step back before it is an error to go on with the later date.
-const CLOCK_TOLERANCE: Millis = 5 * 60_000;
-
-/// A sequence as it was last read from the store.
-#[derive(Debug)]
-pub struct CachedRecord {
-    pub(crate) record: Record,
-    pub(crate) rules: Rules,
-    pub(crate) is_in_redis: bool,
-}
-
-impl CachedRecord {
-    pub(crate) fn of(view: &View) -> Arc<CachedRecord> {
-        let (record, rules) = (view.record.clone(), view.rules.clone());
-        Arc::new(CachedRecord { record, rules, is_in_redis: view.is_redis() })
-    }
-
-    /// Its checked definition.
-    pub fn rules(&self) -> &Rules {
-        &self.rules
-    }
-
-    /// The earliest date that may still be printed, even if the store's clock has stepped back.
-    pub fn open_from(&self) -> Period {
-        self.record.open_from
-    }
-
-    /// Whether a fault of Redis stops it until a floor arrives, since it has no ledger.
-    pub fn is_on_lone_redis(&self) -> bool {
-        self.is_in_redis && self.record.ledger.is_none()
-    }
-
-    /// Changes whenever there is doubt about what the store remembers.
-    pub fn floor_epoch(&self) -> FloorEpoch {
-        self.record.floor_epoch
-    }
-
-    /// The floor of all its counters in `period`, if it has one.
-    pub fn floor(&self, period: Period) -> Option<i64> {
-        self.record.floor_in(period)
-    }
-
-    /// Fails if `date` begins minutes after `now`, the store's time. That clock was then ahead
-    /// when the date was first printed, and has since been put right.
-    pub fn check_clock(&self, date: Period, now: Millis) -> Result<()> {
-        check_clock(&self.rules, self.open_from(), now)?;
-        if is_ahead(&self.rules, date, now) {
-            let today = self.rules.date(now);
-            let reason =
-                format!("reached {date}, but the store's clock says {today}; open it again");
-            return Err(Error::conflict(&self.record.definition.name, reason));
-        }
-        Ok(())
-    }
-
-    /// Whether counters of periods before `period` may still be in the store.
-    pub fn needs_sweep(&self, period: Period) -> bool {
-        self.record.swept < period
-    }
-}
-
-/// Whether `date` begins minutes after `now`.
-pub(crate) fn is_ahead(rules: &Rules, date: Period, now: Millis) -> bool {
-    date > rules.date(now.saturating_add(CLOCK_TOLERANCE))
-}
-
-/// Fails if the present date was closed by a clock that was ahead.
-pub(crate) fn check_clock(rules: &Rules, open_from: Period, now: Millis) -> Result<()> {
-    if !is_ahead(rules, open_from, now) {
-        return Ok(());
-    }
-    let today = rules.date(now);
-    Err(Error::NeedsFloor {
-        counter: CounterId::of(&rules.definition().name).to_string(),
-        cause: Cause::ClockAhead,
-        last_known: None,
-        remedy: format!(
-            "It is closed before {open_from}, and the store's clock says {today}. If that clock is \
-             right, `recover` with the numbers in use opens {today} again"
-        ),
-    })
-}
+/// The target under which gaps are logged, at the level `INFO`.
+pub const GAP_LOG: &str = "idlease::gaps";
 
 /// What happened to a counter since the client last asked.
 #[derive(Debug, Default)]
@@ -108,6 +27,8 @@ pub struct News {
     pub floor: Option<i64>,
     /// Where the counter stands in the store, if that was read.
     pub level: Option<Level>,
+    /// The sequence, if it was read and had changed.
+    pub record: Option<Arc<CachedRecord>>,
 }
 
 /// Where a counter stands in the store.
@@ -119,11 +40,10 @@ pub struct Level {
     pub headroom: Option<u64>,
 }
 
-/// The state in which a counter was found sound. A lease takes one round trip while it lasts.
+/// The state in which a counter was found sound. Without a run, only its record was.
 #[derive(Clone, Debug)]
 pub(crate) struct LeaseCondition {
-    pub lineage: Option<String>,
-    pub run: RunId,
+    pub run: Option<RunId>,
     pub cached: Arc<CachedRecord>,
 }
 
@@ -131,6 +51,8 @@ pub(crate) struct LeaseCondition {
 #[derive(Debug)]
 pub struct Counter {
     id: CounterId,
+    /// The partition as the caller spelled it.
+    spelling: Option<Arc<str>>,
     state: Mutex<State>,
 }
 
@@ -145,10 +67,27 @@ struct State {
     news: News,
 }
 
+impl State {
+    fn keep(&mut self, cached: Arc<CachedRecord>) {
+        (self.cached, self.news.record) = (cached.clone(), Some(cached));
+    }
+
+    fn note_floor(&mut self, floor: i64) {
+        if floor > self.floor {
+            (self.floor, self.news.floor) = (floor, Some(floor));
+        }
+    }
+}
+
 impl Counter {
     /// The counter of this partition and period. Nothing is read until it is used.
     pub fn new(cached: &Arc<CachedRecord>, partition: Option<Arc<str>>, period: Period) -> Counter {
-        let id = CounterId { partition, period, ..CounterId::of(&cached.record.definition.name) };
+        let key = partition.as_ref().map(|spelling| match cached.rules.partition_key(spelling) {
+            Cow::Borrowed(_) => spelling.clone(),
+            Cow::Owned(folded) => folded.into(),
+        });
+        let id =
+            CounterId { partition: key, period, ..CounterId::of(&cached.record.definition.name) };
         let state = State {
             cached: cached.clone(),
             last_lease: None,
@@ -157,7 +96,7 @@ impl Counter {
             floor: cached.rules.origin(),
             news: News::default(),
         };
-        Counter { id, state: Mutex::new(state) }
+        Counter { id, spelling: partition, state: Mutex::new(state) }
     }
 
     /// Which counter this is.
@@ -170,6 +109,54 @@ impl Counter {
         self.state.lock().cached.clone()
     }
 
+    /// Takes over the sequence as another of its counters has read it, if nothing else is needed
+    /// for that. So after a change of the record, one counter reads it for all.
+    pub fn catch_up(&self, latest: &Arc<CachedRecord>) {
+        let mut state = self.state.lock();
+        if Arc::ptr_eq(&state.cached, latest) || !latest.is_sound {
+            return;
+        }
+        let is_unused = state.last_lease.is_none() && state.condition.is_none();
+        if latest.continues(&state.cached)
+            || (is_unused && latest.rules.is_like(&state.cached.rules))
+        {
+            state.cached = latest.clone();
+            state.note_floor(shortcut::least_value(latest, self.id.period));
+            let condition = state.condition.as_mut();
+            if let Some(condition) = condition.filter(|old| latest.continues(&old.cached)) {
+                condition.cached = latest.clone();
+            }
+        }
+    }
+
+    /// Logs that these IDs will never be handed out.
+    pub fn log_gap(&self, gap: &Segment, reason: impl std::fmt::Display) {
+        if gap.size() == 0 {
+            return;
+        }
+        let (known, period) = (self.known(), self.id.period);
+        let rules = known.rules();
+        // A date that is finer than the period is printed only when a number is taken.
+        let text = |serial: i64| match rules.printed() == rules.reset() {
+            true => {
+                let width = rules.width(period).unwrap_or(0);
+                rules.number(self.spelling.clone(), period, serial, width).to_string()
+            }
+            false => format!("serial {serial}"),
+        };
+        let (id, count) = (&self.id, gap.size());
+        tracing::info!(
+            target: GAP_LOG,
+            "{id} skips {count}, from {} to {}: {reason}",
+            text(gap.start()),
+            text(gap.end())
+        );
+    }
+
+    pub(crate) fn spelling(&self) -> Option<&str> {
+        self.spelling.as_deref()
+    }
+
     /// Takes what has happened since the last call.
     pub fn take_news(&self) -> News {
         std::mem::take(&mut self.state.lock().news)
@@ -180,7 +167,11 @@ impl Counter {
     }
 
     pub(crate) fn condition(&self) -> Option<LeaseCondition> {
-        self.state.lock().condition.clone()
+        let state = self.state.lock();
+        let is_unread = state.last_lease.is_none() && state.cached.is_sound;
+        let unread =
+            || is_unread.then(|| LeaseCondition { run: None, cached: state.cached.clone() });
+        state.condition.clone().or_else(unread)
     }
 
     pub(crate) fn compared(&self) -> Option<(RunId, i64)> {
@@ -205,13 +196,10 @@ impl Counter {
                 let reason = "was created again with another definition; open it again";
                 return Err(Error::conflict(&self.id.sequence, reason));
             }
-            state.cached = CachedRecord::of(view);
+            state.keep(CachedRecord::of(view));
         }
         let kept = in_ledger.and_then(|cell| cell.guard.as_ref()?.floor);
-        let floor = view.least_value().max(kept.unwrap_or(i64::MIN));
-        if floor > state.floor {
-            (state.floor, state.news.floor) = (floor, Some(floor));
-        }
+        state.note_floor(view.least_value().max(kept.unwrap_or(i64::MIN)));
         let ended = last_lease.map(|l| l.floor_epoch).filter(|&e| e != view.record.floor_epoch);
         let is_news = |own: &&mut LastLease| Some(own.floor_epoch) == ended && !own.epoch_has_ended;
         if let Some(own) = state.last_lease.as_mut().filter(is_news) {
@@ -246,26 +234,41 @@ impl Counter {
         state.news.level = Some(Level { value: granted.unwrap_or(*value).max(*value), headroom });
 
         let is_cached = state.cached.record.revision == view.record.revision;
-        let cached = if is_cached { state.cached.clone() } else { CachedRecord::of(view) };
-        state.condition =
-            Some(LeaseCondition { lineage: view.condition(), run: guard.run, cached });
+        let cached = match is_cached && state.cached.is_sound {
+            true => state.cached.clone(),
+            false => CachedRecord::of(view),
+        };
+        if is_cached {
+            state.keep(cached.clone());
+        }
+        state.condition = Some(LeaseCondition { run: Some(guard.run), cached });
     }
 
     pub(crate) fn leased(&self, condition: &LeaseCondition, leased: Leased) {
         let mut state = self.state.lock();
+        if state.condition.is_none() && condition.run.is_none() {
+            let cached = condition.cached.clone();
+            state.condition = Some(LeaseCondition { run: Some(leased.run), cached });
+        }
         let floor_epoch = condition.cached.record.floor_epoch;
         let has_ended = |own: LastLease| own.floor_epoch == floor_epoch && own.epoch_has_ended;
         state.last_lease = Some(LastLease {
             end: leased.through,
             ceiling: if condition.cached.is_in_redis { leased.ceiling } else { leased.through },
-            run: Some(condition.run),
+            run: Some(leased.run),
             floor_epoch,
             epoch_has_ended: state.last_lease.is_some_and(has_ended),
         });
     }
 
-    pub(crate) fn recovered(&self, cause: Cause, skipped: u64) {
-        tracing::info!(skipped, "{} resumes: {cause}", self.id);
+    pub(crate) fn recovered(&self, Resumed { cause, after, through }: Resumed) {
+        let known = self.known();
+        let (skipped, stride) = (known.rules.count(after, through), known.record.definition.stride);
+        tracing::info!("{} resumes: {cause}", self.id);
+        self.log_gap(
+            &Segment::new(after.saturating_add(stride), skipped, stride),
+            "a recovery passes over all that a process may have leased",
+        );
         self.state.lock().news.recoveries.push((cause, skipped));
     }
 

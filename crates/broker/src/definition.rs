@@ -45,21 +45,30 @@ pub struct Definition {
     /// The widths that the serial had before `alter`, each with the first period that outgrew it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) narrower: Vec<(u8, Period)>,
+    /// `None` leaves the choice to the creation. It needs format 2 if it is `true`.
+    #[serde(default, skip_serializing_if = "does_not_fold")]
+    pub(crate) folds_partitions: Uncompared<Option<bool>>,
     #[serde(skip)]
     pub(crate) above: Option<Floor>,
     #[serde(skip)]
-    pub(crate) start_was_set: Uncompared,
+    pub(crate) start_was_set: Uncompared<bool>,
 }
 
-/// A flag that makes no difference to whether two definitions are equal.
-#[derive(Clone, Copy, Debug, Default, Eq)]
-pub(crate) struct Uncompared(bool);
+fn does_not_fold(choice: &Uncompared<Option<bool>>) -> bool {
+    choice.0 != Some(true)
+}
 
-impl PartialEq for Uncompared {
-    fn eq(&self, _: &Uncompared) -> bool {
+/// A field that makes no difference to whether two definitions are equal.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Uncompared<T>(pub T);
+
+impl<T> PartialEq for Uncompared<T> {
+    fn eq(&self, _: &Uncompared<T>) -> bool {
         true
     }
 }
+
+impl<T> Eq for Uncompared<T> {}
 
 impl Definition {
     /// A plain sequence: 1, 2, 3, up to `i64::MAX`.
@@ -76,6 +85,7 @@ impl Definition {
             stride: 1,
             offset: 0,
             narrower: Vec::new(),
+            folds_partitions: Uncompared(None),
             above: None,
             start_was_set: Uncompared(false),
         }
@@ -109,6 +119,19 @@ impl Definition {
     /// Gives each partition a counter of its own. `{partition}` in the format implies this.
     pub fn partitioned(self) -> Definition {
         Definition { partitioned: true, ..self }
+    }
+
+    /// Chooses whether partitions that differ only in letter case or Unicode form share a counter.
+    ///
+    /// In a new sequence they do, with one exception: where `ensure` has only a floor hook to tell
+    /// it that the name is new. `true` is then your word that the hook answers for all spellings.
+    pub fn fold_partitions(self, folds: bool) -> Definition {
+        Definition { folds_partitions: Uncompared(Some(folds)), ..self }
+    }
+
+    /// What [`Definition::fold_partitions`] has chosen. A stored, partitioned sequence always says.
+    pub fn folds_partitions(&self) -> Option<bool> {
+        self.folds_partitions.0
     }
 
     /// Makes IDs rise across all processes, at the price of a round trip for each call.

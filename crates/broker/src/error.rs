@@ -37,7 +37,10 @@ pub enum Error {
     },
 
     /// Fewer IDs are left than were asked for. Nothing was consumed.
-    #[error("{counter} is exhausted: {left} left up to its maximum of {max}; {remedy}")]
+    #[error(
+        "{counter} is exhausted: {left} left up to its maximum of {max}, though other processes may \
+         still hold some; {remedy}"
+    )]
     Exhausted {
         /// The sequence, with its partition and period.
         counter: String,

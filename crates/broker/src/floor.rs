@@ -27,6 +27,16 @@ impl Floor {
         Floor(Kind::Serial(serial))
     }
 
+    /// The same, where digits that are no number of the sequence stand for a bare serial.
+    pub(crate) fn or_serial(self, rules: &Rules) -> Floor {
+        match &self.0 {
+            Kind::Printed(text) if rules.parse_loosely(text).is_err() => {
+                text.trim().parse().map_or(self, Floor::serial)
+            }
+            _ => self,
+        }
+    }
+
     /// Reads the floor by a sequence's rules. It cannot lie after the period `current`, to which
     /// a bare serial belongs. `is_for_all` says that it is the highest of all partitions.
     pub(crate) fn resolve(

@@ -8,6 +8,8 @@ use crate::{
 };
 
 /// Says how far a counter may be leased. Its record's version covers its format.
+///
+/// `lease.lua` and `Borrowed::advance` match its text, so the fields must keep their order.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Guard {
@@ -33,6 +35,10 @@ pub struct Guard {
     /// A floor for this counter alone. It needs format 2.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) floor: Option<i64>,
+    /// The value at which the partition was deleted. It is listed again once it is above that.
+    /// It needs format 2.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) deleted_at: Option<i64>,
 }
 
 /// The range above `after`, up to `through`, which only the run `owner` in Redis may lease out.

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{lineage::Lineage, store::Timeline, token::LedgerId};
 
+/// How many names a header keeps as lost. With more, no missing name counts as new.
+const MOST_LOST: usize = 200;
+
 /// The header of a SQL store or a ledger. That it exists shows that the user set the store up.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -14,9 +17,9 @@ pub(crate) struct SqlHeader {
     pub lineage: Option<Lineage>,
     /// Where it lay when it was last used. See `Store::place`.
     pub place: Vec<String>,
-    /// Names that the user has said were lost.
+    /// Names that the user has said were lost, or that Redis still listed without a record.
     pub lost: Vec<String>,
-    /// Whether a move from another store has begun, whose sequences may not all be here yet.
+    /// Whether an import has begun, whose sequences may not all be here yet.
     pub is_importing: bool,
 }
 
@@ -33,9 +36,9 @@ pub(crate) enum Names {
 }
 
 impl SqlHeader {
-    /// Keeps `name` from counting as new. Beyond `most` such names, none counts as new.
-    pub fn note_lost(&mut self, name: &str, most: usize) {
-        if self.lost.len() >= most {
+    /// Keeps `name` from counting as new.
+    pub fn note_lost(&mut self, name: &str) {
+        if self.lost.len() >= MOST_LOST {
             self.names = Names::Some;
         } else if !self.lost.iter().any(|lost| lost == name) {
             self.lost.push(name.to_owned());

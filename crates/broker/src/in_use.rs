@@ -67,6 +67,9 @@ impl InUse {
             let is_earlier = self.note_earlier(line, &mut earlier);
             let numbers = match self.readings(line) {
                 Ok(numbers) => numbers,
+                Err(_) if is_failure(line) => {
+                    return Err(at_line(&"it reports an error, so the list may not be whole"));
+                }
                 Err(_) if holds_no_number(line) => continue,
                 Err(_) if is_earlier => Vec::new(),
                 // A remark with a date in it could pass for a partition and a short serial.
@@ -74,8 +77,10 @@ impl InUse {
                 Err(error) => lenient.readings(line).map_err(|_| at_line(&error))?,
             };
             has_number = true;
-            for (counter, serial) in numbers.into_iter().filter(|(at, _)| at.1 >= self.from) {
-                let known = highest.entry(counter).or_insert(serial);
+            let numbers = numbers.into_iter().chain(self.numbers_among_columns(line));
+            for ((name, period), serial) in numbers.filter(|(at, _)| at.1 >= self.from) {
+                let partition = name.map(|name| self.rules.partition_key(&name).into_owned());
+                let known = highest.entry((partition, period)).or_insert(serial);
                 *known = serial.max(*known);
             }
             if highest.len() > MAX_COUNTERS {
@@ -124,6 +129,22 @@ impl InUse {
             Err(error) if literal.is_empty() => Err(error),
             tidied => Ok([tidied.unwrap_or_default(), literal].concat()),
         }
+    }
+
+    /// The numbers that stand in a line beside other columns, such as a row's ID or its date. A
+    /// format that prints the partition would take those for a part of its name.
+    fn numbers_among_columns(&self, line: &str) -> Vec<(Key, i64)> {
+        let line = line.trim();
+        let is_border = |c: char| c == ' ' || c == '│' || SEPARATORS.contains(&c);
+        if !line.contains(is_border) {
+            return Vec::new();
+        }
+        let cells = line.split(|c| c != ' ' && is_border(c)).flat_map(|cell| cell.split("  "));
+        let is_row_number = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit());
+        let numbered = line.split_once(' ').filter(|(first, _)| is_row_number(first));
+        let cells = cells.flat_map(|cell| cell.split(": ")).chain(numbered.map(|(_, rest)| rest));
+        let numbers = cells.filter_map(|cell| self.read_cells(None, bare(cell)).ok());
+        numbers.filter(|((partition, _), _)| partition.is_some()).collect()
     }
 
     /// One number, and the column before it if there is one.
@@ -175,6 +196,12 @@ fn bare(cell: &str) -> &str {
     let cell = cell.trim_start_matches(|c: char| c.is_whitespace() || c == '|');
     let inner = cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
     inner.filter(|inner| !inner.replace("\"\"", "").contains('"')).map_or(cell, str::trim)
+}
+
+/// Whether a database's client has printed this in place of rows.
+fn is_failure(line: &str) -> bool {
+    let line = line.to_ascii_lowercase();
+    line.contains("error:") || line.contains("fatal:") || line.starts_with("error ")
 }
 
 /// Whether this is an empty row, a heading, a ruler, a `NULL`, or a count of rows.
@@ -263,6 +290,21 @@ mod tests {
     }
 
     #[test]
+    fn a_number_beside_other_columns_counts() {
+        for (format, line) in [
+            ("{partition}-{seq:4}", "1   New York-0009"),
+            ("{partition}-{seq:4}", "12 New York-0009"),
+            ("{partition}-{seq:4}", "New York-0009|2027-01-02"),
+            ("{partition}-{seq:4}", "│ 3 │ New York-0009 │ 2027-0102"),
+            ("{partition}-{seq:4}", "number: New York-0009"),
+            ("{seq:4}-{partition}", "0009-New York|paid"),
+        ] {
+            let found = read(&Definition::new("n").format(format), line).unwrap();
+            assert!(found.contains(&("New York".into(), 9)), "{line}: {found:?}");
+        }
+    }
+
+    #[test]
     fn a_serial_of_another_width_counts() {
         let definition = Definition::new("n").format("A-{seq:2}");
         assert_eq!(read(&definition, "A-07\nA-012\n"), Ok(vec![(String::new(), 12)]));
@@ -277,6 +319,7 @@ mod tests {
             (&plain, "1\r\n\r\n1.2E+15\r\n", "line 3"),
             (&plain.clone().partitioned(), "a,1,234\n", "more than two columns"),
             (&plain, "id\n", "no number"),
+            (&plain, "7\npsql: error: server closed the connection\n", "reports an error"),
             (&plain, &"7".repeat(MAX_LINE + 1), "longer than"),
             (&plain.clone().partitioned(), "5\n", "lacks its partition"),
         ] {

@@ -6,6 +6,7 @@
 
 mod advice;
 mod broker;
+mod cached;
 mod calendar;
 mod cause;
 mod counter;
@@ -31,19 +32,23 @@ pub mod store;
 mod token;
 
 pub use advice::{Advice, Advisor};
+#[cfg(feature = "sql")]
+pub use broker::Preparation;
 #[cfg(feature = "import")]
 pub use broker::import;
 pub use broker::{
-    Broker, DEFAULT_PREFIX, Deployment, Diagnosis, LEAD, Lease, Outcome, Status, StoreReport, Want,
+    Broker, DEFAULT_PREFIX, Deployment, Diagnosis, LEAD, Lease, MAX_PAGE, Outcome, Partition,
+    PartitionPage, Status, StoreReport, Want,
 };
+pub use cached::CachedRecord;
 pub use calendar::{Calendar, Millis};
 pub use cause::Cause;
-pub use counter::{CachedRecord, Counter, Level, News};
+pub use counter::{Counter, GAP_LOG, Level, News};
 pub use definition::{Alteration, Definition};
 pub use error::{Error, Result};
 pub use floor::{Floor, FloorHook, FloorRequest};
 pub use jiff;
-pub use name::{MAX_NAME, check_name};
+pub use name::{MAX_NAME, check_name, fold_partition};
 pub use number::Number;
 pub use period::{Period, Unit};
 pub use recovery::{CounterFloor, Recovered, Recovery};

@@ -141,7 +141,8 @@ impl Period {
 
     /// The period as it stands in keys and records: `202012`.
     pub(crate) fn digits(self) -> String {
-        self.fields()[..self.unit().fields()].iter().map(|field| format!("{field:02}")).collect()
+        let fields = self.fields().into_iter().take(self.unit().fields());
+        fields.flat_map(|field| [field / 10, field % 10]).map(|d| char::from(b'0' + d)).collect()
     }
 
     pub(crate) fn from_digits(digits: &str) -> Result<Period> {

@@ -66,6 +66,12 @@ pub struct Record {
     /// Format 2: whether guards may hold floors of their own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) has_counter_floors: bool,
+    /// Format 2: whether Redis makes each hash of the registry only when it is first needed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_sparse_registry: bool,
+    /// Format 2: whether applications' own transactions may hold its counters' rows.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) is_taken_in_transactions: bool,
     /// Format 2: the store that continues this sequence.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) moved: Option<Moved>,
@@ -150,8 +156,12 @@ pub(crate) struct Moved {
 }
 
 impl Record {
-    pub(crate) fn new(definition: Definition) -> Record {
-        let id = SequenceId::fresh();
+    /// `definition` must have been checked.
+    pub(crate) fn new(mut definition: Definition) -> Record {
+        let (id, is_partitioned) = (SequenceId::fresh(), definition.partitioned);
+        if is_partitioned {
+            definition.folds_partitions.0.get_or_insert(true);
+        }
         Record {
             version: 1,
             revision: Revision::default(),
@@ -174,6 +184,8 @@ impl Record {
             last_day: Period::NONE,
             past: Vec::new(),
             has_counter_floors: false,
+            has_sparse_registry: is_partitioned,
+            is_taken_in_transactions: false,
             moved: None,
         }
     }
@@ -204,7 +216,12 @@ impl Record {
 
     /// The record with a new revision, and with the lowest version that it needs.
     pub(crate) fn revised(self) -> Record {
-        let is_newer = !self.past.is_empty() || self.has_counter_floors || self.moved.is_some();
+        let is_newer = !self.past.is_empty()
+            || self.has_counter_floors
+            || self.has_sparse_registry
+            || self.is_taken_in_transactions
+            || self.definition.folds_partitions() == Some(true)
+            || self.moved.is_some();
         Record { version: if is_newer { 2 } else { 1 }, revision: Revision::fresh(), ..self }
     }
 
@@ -215,7 +232,11 @@ impl Record {
 
     /// Reads a stored record, refusing one of a newer format.
     pub fn decode(name: &str, text: &str) -> Result<Record> {
-        decode_versioned(&format!("the record of \"{name}\""), text)
+        let mut record: Record = decode_versioned(&format!("the record of \"{name}\""), text)?;
+        if record.definition.partitioned {
+            record.definition.folds_partitions.0.get_or_insert(false);
+        }
+        Ok(record)
     }
 }
 

@@ -3,7 +3,7 @@
 //! Counters, ceilings and floors are kept *aligned*: each leaves the sequence's offset when
 //! divided by its stride. So advancing a counter by `n` strides yields exactly `n` IDs.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use crate::{
     Alteration, Calendar, Definition, Millis, Number, Period, Unit,
@@ -61,6 +61,9 @@ impl Rules {
             (Some(zone), _) => Calendar::new(zone)?,
         };
         definition.partitioned |= format.prints_partition();
+        if definition.folds_partitions.0.take_if(|_| !definition.partitioned).is_some() {
+            invalid!("the spelling of partitions matters only to a sequence that has them");
+        }
         definition.reset = Some(format.reset).filter(|&reset| reset != format.printed);
 
         let rules = Rules { definition, format, calendar };
@@ -157,11 +160,28 @@ impl Rules {
     pub fn check_partition(&self, partition: Option<&str>) -> Result<()> {
         let name = &self.definition.name;
         match (partition, self.definition.partitioned) {
+            (Some(partition), true) if self.folds_partitions() => {
+                name::check_partition(partition).and_then(|()| name::check_foldable(partition))
+            }
             (Some(partition), true) => name::check_partition(partition),
             (None, false) => Ok(()),
             (None, true) => invalid!("sequence \"{name}\" is partitioned: name a partition"),
             (Some(_), false) => invalid!("sequence \"{name}\" has no partitions"),
         }
+    }
+
+    /// The name of the counter that serves `partition`, however that is spelled.
+    pub fn partition_key<'a>(&self, partition: &'a str) -> Cow<'a, str> {
+        if self.folds_partitions() { name::fold_partition(partition) } else { partition.into() }
+    }
+
+    pub(crate) fn folds_partitions(&self) -> bool {
+        self.definition.folds_partitions.0 == Some(true)
+    }
+
+    /// Whether its maximum or the width of its serial limits it.
+    pub fn is_bounded(&self) -> bool {
+        self.definition.max < i64::MAX || self.format.width.is_some()
     }
 
     /// The largest aligned value that is not above `value`.
@@ -194,7 +214,7 @@ impl Rules {
     }
 
     /// How many IDs lie above `after`, up to and including `through`.
-    pub(crate) fn count(&self, after: i64, through: i64) -> u64 {
+    pub fn count(&self, after: i64, through: i64) -> u64 {
         if through > after { through.abs_diff(after) / self.definition.stride as u64 } else { 0 }
     }
 
@@ -361,7 +381,7 @@ impl Rules {
             format: rules.definition.format.as_ref().map(|_| rules.format.pattern_with_width(1)),
             ..rules.definition.clone()
         };
-        shape(self) == shape(other)
+        shape(self) == shape(other) && self.folds_partitions() == other.folds_partitions()
     }
 
     pub(crate) fn exhausted(&self, counter: &CounterId, value: i64) -> Error {
@@ -374,7 +394,8 @@ impl Rules {
                 "the next period starts anew, and altering the width of its serial makes room then"
             }
         };
-        Error::Exhausted { counter: counter.to_string(), left: self.count(value, max), max, remedy }
+        let (counter, left) = (counter.to_string(), self.count(value, max));
+        Error::Exhausted { counter, left, max, remedy }
     }
 }
 

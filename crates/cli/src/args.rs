@@ -2,7 +2,9 @@
 
 use clap::{ArgAction, Parser, Subcommand};
 use idlease_broker::store::redact;
+use idlease_client::GAP_LOG;
 use tracing::Level;
+use tracing_subscriber::filter::Targets;
 
 use crate::{failure::EXIT_CODES, sequences, store::StoreArgs};
 
@@ -43,6 +45,10 @@ pub enum Command {
     #[command(flatten)]
     Sequences(sequences::Command),
 
+    /// List a sequence's partitions, or start or delete one
+    #[command(subcommand)]
+    Partition(crate::partitions::Command),
+
     /// Give a sequence its floor, or stop or resume a whole store
     ///
     /// A floor is stored at once. Then running clients get a few seconds to report, and to drop
@@ -74,9 +80,13 @@ impl Cli {
         })
     }
 
-    pub fn log_level(&self) -> Level {
-        let quiet =
-            if matches!(self.command, Command::Serve(_)) { Level::WARN } else { Level::ERROR };
-        [quiet, Level::INFO, Level::DEBUG][usize::from(self.verbose).min(2)]
+    pub fn log_levels(&self) -> Targets {
+        let (quiet, gaps) = match self.command {
+            Command::Serve(_) => (Level::WARN, Level::INFO),
+            Command::Recover(_) => (Level::ERROR, Level::INFO),
+            _ => (Level::ERROR, Level::ERROR),
+        };
+        let level = [quiet, Level::INFO, Level::DEBUG][usize::from(self.verbose).min(2)];
+        Targets::new().with_default(level).with_target(GAP_LOG, gaps.max(level))
     }
 }

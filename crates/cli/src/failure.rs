@@ -9,12 +9,14 @@ Exit codes:
   0  success                 4  exists, or differs    7  store unavailable; try again
   1  any other failure       5  exhausted             8  store, ledger or login is wrong
   2  bad input               6  needs a floor         9  stored data is unreadable
-  3  no such sequence";
+  3  no such sequence or partition";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     #[error(transparent)]
     Client(#[from] Error),
+    #[error("sequence \"{name}\" has no partition {partition:?} in this period")]
+    NoPartition { name: String, partition: String },
     #[error("cannot {0}: {1}")]
     System(String, io::Error),
     #[error("cannot write the output: {0}")]
@@ -29,7 +31,7 @@ impl Failure {
                 return ExitCode::SUCCESS;
             }
             Failure::Client(Error::Invalid(_)) => 2,
-            Failure::Client(Error::NotFound { .. }) => 3,
+            Failure::Client(Error::NotFound { .. }) | Failure::NoPartition { .. } => 3,
             Failure::Client(Error::Conflict { .. }) => 4,
             Failure::Client(Error::Exhausted { .. }) => 5,
             Failure::Client(Error::NeedsFloor { .. }) => 6,

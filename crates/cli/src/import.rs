@@ -15,6 +15,7 @@ const EXAMPLES: &str = "\
 Examples:
   idlease import leaf mysql://user@db/leaf --dry-run
   idlease import incr redis://old-host order:id=orders
+  idlease import incr redis://old-host 'invoice:{partition}:{yyyy}'=invoice
   idlease --store redis://host --ledger postgres://db/app import idlease sqlite:idlease.db";
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -27,7 +28,7 @@ enum Source {
     Cosid,
     /// The Redis keys of RIdGenerator
     Redisson,
-    /// Any Redis keys that are counted up with INCR
+    /// Any Redis keys that are counted up with INCR; a name may hold {partition} and date fields
     Incr,
     /// Another idlease store, with its definitions and partitions
     Idlease,
@@ -102,6 +103,10 @@ impl Import {
             };
             let (verb, definition) = (if dry_run { would } else { did }, &each.definition);
             let reached = each.above.map_or("unused".to_owned(), |above| format!("at {above}"));
+            let reached = match each.partitions {
+                0 => reached,
+                count => format!("{count} partitions, the fullest {reached}"),
+            };
             writeln!(
                 out,
                 "{verb} {}{}: {reached} in the source",

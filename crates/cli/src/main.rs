@@ -5,6 +5,7 @@ mod failure;
 mod import;
 mod input;
 mod next;
+mod partitions;
 mod pool;
 mod recover;
 mod report;
@@ -18,6 +19,7 @@ use std::{
 };
 
 use clap::CommandFactory;
+use tracing_subscriber::prelude::*;
 
 use crate::{
     args::{Cli, Command},
@@ -26,9 +28,9 @@ use crate::{
 
 fn main() -> ExitCode {
     let cli = Cli::parse_discreetly();
-    let log =
-        tracing_subscriber::fmt().with_writer(io::stderr).with_ansi(io::stderr().is_terminal());
-    log.with_max_level(cli.log_level()).init();
+    let log = tracing_subscriber::fmt::layer().with_writer(io::stderr);
+    let log = log.with_ansi(io::stderr().is_terminal());
+    tracing_subscriber::registry().with(cli.log_levels()).with(log).init();
     pollster::block_on(run(cli)).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
@@ -36,6 +38,9 @@ async fn run(Cli { store, command, .. }: Cli) -> Result<(), Failure> {
     let out = &mut io::stdout().lock();
     match command {
         Command::Sequences(command) => {
+            store.with(async |client| command.run(client, out).await).await
+        }
+        Command::Partition(command) => {
             store.with(async |client| command.run(client, out).await).await
         }
         Command::Init(style) => recover::init(&store, &style, out),

@@ -44,7 +44,7 @@ impl Next {
                 Rules::new(&definition)?.check_partition(self.partition.as_deref())?;
             }
             client.ensure(definition).await?;
-        } else if definition != Definition::new(&name) {
+        } else if definition != Definition::new(&name) || definition.folds_partitions().is_some() {
             let options = idlease_client::options_of(&definition);
             return Err(Error::Invalid(format!("the options{options} need --create")).into());
         }

@@ -112,6 +112,10 @@ pub struct DefinitionOptions {
     #[arg(long)]
     partitioned: bool,
 
+    /// Keep partitions apart that differ only in letter case or Unicode form
+    #[arg(long)]
+    exact_partitions: bool,
+
     /// Make IDs rise across all processes, at a round trip for each call
     #[arg(long)]
     strict: bool,
@@ -133,7 +137,7 @@ impl DefinitionOptions {
         (definition.format, definition.timezone) = (self.format, self.timezone);
         (definition.partitioned, definition.strict) = (self.partitioned, self.strict);
         definition.reset = self.reset;
-        definition
+        if self.exact_partitions { definition.fold_partitions(false) } else { definition }
     }
 }
 

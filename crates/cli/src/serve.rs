@@ -29,7 +29,7 @@ pub struct Serve {
     #[arg(long, value_name = "IP:PORT", env = "IDLEASE_LISTEN", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
 
-    /// A file with lines of TOKEN read|take|admin SEQUENCE..., where a name may end in *
+    /// A file with lines of TOKEN read|take|admin SEQUENCE..., where a name may end in *, or in /PARTITION
     #[arg(long, value_name = "FILE", env = "IDLEASE_TOKENS", hide_env_values = true)]
     tokens: Option<PathBuf>,
 

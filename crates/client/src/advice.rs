@@ -17,6 +17,7 @@ pub fn options_of(definition: &Definition) -> String {
         timezone.as_ref().map(|zone| format!(" --timezone {}", shell_word(zone))),
         reset.map(|reset| format!(" --reset {reset}")),
         definition.partitioned.then(|| " --partitioned".to_owned()),
+        (definition.folds_partitions() == Some(false)).then(|| " --exact-partitions".to_owned()),
         definition.strict.then(|| " --strict".to_owned()),
         (*stride != 1).then(|| format!(" --stride {stride} --offset {offset}")),
     ];

@@ -12,7 +12,7 @@ use idlease_broker::{Broker, Error, Result};
 use crate::{
     buffer::open::{OpenPartition, OpenSequence},
     prefetch::Prefetch,
-    refill::{driver::Driver, engine::Engine, feeder::Feeder, heartbeat},
+    refill::{driver::Driver, engine::Engine, feeder::Feeder, heartbeat, strict::StrictFeeder},
     stats::Stats,
 };
 
@@ -127,17 +127,20 @@ impl Client {
     /// The same for one partition of the sequence that `of` belongs to.
     pub(crate) async fn partition(
         &self,
-        of: &OpenPartition,
+        of: &Arc<OpenPartition>,
         partition: &str,
     ) -> Result<Arc<OpenPartition>> {
         self.engine.process.check()?;
-        let open = self.engine.open_sequences.read().get(&of.sequence.name, Some(partition));
+        let known = of.sequence.known();
+        known.rules().check_partition(Some(partition))?;
+        if of.sequence.is_strict {
+            return of.refusal().map_or_else(|| Ok(of.clone()), Err);
+        }
+        let key = known.rules().partition_key(partition);
+        let open = self.engine.open_sequences.read().get(&of.sequence.name, Some(&key));
         let open = match open.filter(|open| Arc::ptr_eq(&open.sequence, &of.sequence)) {
             Some(open) => open,
-            None => {
-                of.sequence.known().rules().check_partition(Some(partition))?;
-                self.register(of.sequence.clone(), Some(partition))?
-            }
+            None => self.register(of.sequence.clone(), Some(partition))?,
         };
         open.filled().await.map(|()| open)
     }
@@ -155,12 +158,18 @@ impl Client {
         if partition.is_some() && !open_sequences.holds(&sequence) {
             return Err(sequence.closed.get().cloned().unwrap_or(Error::Closed));
         }
-        if let Some(open) = open_sequences.get(&sequence.name, partition) {
+        let known = sequence.known();
+        let key = partition.map(|partition| known.rules().partition_key(partition));
+        if let Some(open) = open_sequences.get(&sequence.name, key.as_deref()) {
             return Ok(open);
         }
-        let refusal = sequence.known().rules().check_partition(partition).err();
+        let refusal = known.rules().check_partition(partition).err();
         let open = OpenPartition::new(sequence, partition, &self.engine.clock);
         match refusal {
+            _ if open.sequence.is_strict => {
+                open.is_filled.store(true, Relaxed);
+                self.driver.feed(StrictFeeder::new(self.engine.clone(), open.clone()));
+            }
             // The whole of a partitioned sequence: its handle serves only to name partitions.
             Some(refusal) => {
                 open.is_filled.store(true, Relaxed);

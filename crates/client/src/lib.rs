@@ -18,7 +18,7 @@
 //!
 //! | Cargo feature | Adds |
 //! | --- | --- |
-//! | `sqlite`, `postgres`, `mysql` | that database, as a store or as a ledger |
+//! | `sqlite`, `postgres`, `mysql` | that database, as a store or as a ledger, and `Numbers::next_in()` |
 //! | `tls` | `rediss://` URLs, and TLS for PostgreSQL and MySQL |
 //! | `prometheus` | `prometheus::listen()`, which starts a scrape endpoint |
 //! | `test-util` | `Client::in_memory()` and `Client::simulated()` |
@@ -50,9 +50,12 @@ pub use handles::{
     numbers::{NumberBatch, Numbers},
     sequence::Sequence,
 };
+#[cfg(feature = "sql")]
+pub use idlease_broker::store::sql::SqlTransaction;
 pub use idlease_broker::{
     Alteration, Cause, CounterFloor, Definition, Deployment, Diagnosis, Error, Floor, FloorRequest,
-    Number, Outcome, Period, Recovered, Recovery, Result, Segment, Status, StoreReport, Unit, jiff,
+    GAP_LOG, MAX_PAGE, Number, Outcome, Partition, PartitionPage, Period, Recovered, Recovery,
+    Result, Segment, Status, StoreReport, Unit, jiff,
 };
 pub use manage::POOL_PREFIX;
 pub use metrics::LEASE_BUCKETS;

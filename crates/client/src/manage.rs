@@ -1,8 +1,8 @@
 //! Managing sequences. Each call runs the broker's method of the same name on the client's thread.
 
 use idlease_broker::{
-    Alteration, Definition, Diagnosis, Error, Floor, Recovered, Recovery, Result, Status,
-    StoreReport,
+    Alteration, Definition, Diagnosis, Error, Floor, PartitionPage, Recovered, Recovery, Result,
+    Status, StoreReport,
 };
 
 use crate::client::Client;
@@ -50,6 +50,54 @@ impl Client {
     pub async fn show(&self, name: &str, partition: Option<&str>) -> Result<Status> {
         let (name, partition) = (name.to_owned(), partition.map(str::to_owned));
         self.with_broker(|broker| async move { broker.show(&name, partition.as_deref()).await })
+            .await
+    }
+
+    /// Up to `limit` of the partitions that were used in the present period, each with its counter.
+    /// For the page after, pass its `next`.
+    ///
+    /// # Errors
+    /// `Invalid` if the sequence has no partitions, or the limit is above [`MAX_PAGE`](crate::MAX_PAGE).
+    pub async fn list_partitions(
+        &self,
+        name: &str,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<PartitionPage> {
+        let (name, after) = (name.to_owned(), after.map(str::to_owned));
+        self.with_broker(|broker| async move {
+            broker.list_partitions(&name, after.as_deref(), limit).await
+        })
+        .await
+    }
+
+    /// Makes one partition continue, in the present period, above an ID, a printed number or a bare
+    /// serial. It never lowers a counter.
+    ///
+    /// For a partition that is new or strict it returns at once. Otherwise running clients get a
+    /// few seconds to drop what they hold beneath it.
+    ///
+    /// # Errors
+    /// `Invalid` if the number is of another partition or period. `NeedsFloor` if the partition has
+    /// stopped, since a wish for a start does not say what is in use.
+    pub async fn set_partition(
+        &self,
+        name: &str,
+        partition: &str,
+        above: impl Into<Floor>,
+    ) -> Result<()> {
+        let (name, partition, above) = (name.to_owned(), partition.to_owned(), above.into());
+        self.with_broker(
+            |broker| async move { broker.set_partition(&name, &partition, above).await },
+        )
+        .await
+    }
+
+    /// Takes a partition off the list, and returns whether it was on it. If its name is used again,
+    /// it continues above its old numbers.
+    pub async fn delete_partition(&self, name: &str, partition: &str) -> Result<bool> {
+        let (name, partition) = (name.to_owned(), partition.to_owned());
+        self.with_broker(|broker| async move { broker.delete_partition(&name, &partition).await })
             .await
     }
 

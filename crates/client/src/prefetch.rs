@@ -9,8 +9,9 @@ pub(crate) const QUIET_STEP: u64 = 16;
 
 /// How far a client leases ahead of need. The default sizes itself, and suits nearly everyone.
 ///
-/// Whatever is chosen, a client holds at most 1% of a bounded sequence, and callers who are
-/// already waiting get their IDs on top of the step.
+/// Whatever is chosen, a client holds at most 1% of what is left of a bounded sequence, and callers
+/// who are already waiting get their IDs on top of the step. Unless the least step is above 16, it
+/// also holds no more of one than it has handed out, plus 16.
 ///
 /// ```
 /// # use std::time::Duration;

@@ -1,6 +1,11 @@
 //! What a client knows of its own work. Feeders count per segment, never per ID.
 
+use std::time::Duration;
+
 use idlease_broker::Cause;
+
+/// The seconds after which an ID counts 1/e as much towards the rate.
+pub(crate) const MEMORY: f64 = 20.0;
 
 /// The state of one open sequence in this process, over all its partitions. It is at most a second
 /// old.
@@ -71,6 +76,20 @@ pub struct Reading {
 }
 
 impl Reading {
+    /// The same after `age`, in which nothing was taken.
+    pub(crate) fn aged(self, age: Duration) -> Reading {
+        // A feeder that is awake publishes each second.
+        let age = age.saturating_sub(Duration::from_secs(1));
+        let rate = self.rate * (-age.as_secs_f64() / MEMORY).exp();
+        let period_seconds = self.period_seconds.map(|seconds| seconds - age.as_secs_f64());
+        if period_seconds.is_some_and(|seconds| seconds < 0.0) {
+            return Reading { rate, is_ready: self.is_ready, ..Reading::default() };
+        }
+        let lasts =
+            self.buffer_seconds.filter(|_| rate > 0.01).map(|_| self.buffered as f64 / rate);
+        Reading { rate, buffer_seconds: lasts, period_seconds, ..self }
+    }
+
     pub(crate) fn merge(self, other: Reading) -> Reading {
         fn least<T: PartialOrd>(a: Option<T>, b: Option<T>) -> Option<T> {
             if b.is_none() || (a.is_some() && a < b) { a } else { b }

@@ -13,7 +13,7 @@ use crate::{
     app::App,
     browser,
     problem::{Kind, Problem},
-    tokens::{Role, Scope},
+    tokens::{Part, Role, Scope},
 };
 
 /// The sender of a request. A handler takes one, and calls [`Caller::must`] before anything else.
@@ -55,19 +55,43 @@ impl Caller {
     }
 
     /// Whether the caller's rights include `role` on `name`. The empty name stands for all.
-    pub fn has(&self, role: Role, name: &str) -> bool {
+    pub fn has(&self, role: Role, name: &str, part: Part) -> bool {
         match &self.rights {
             Rights::Anonymous(granted) => *granted >= role,
-            Rights::Token(scopes) => scopes.iter().any(|scope| scope.covers(role, name)),
+            Rights::Token(scopes) => scopes.iter().any(|scope| scope.covers(role, name, part)),
         }
+    }
+
+    /// [`Caller::must`] for one partition, if there is one.
+    pub async fn must_in(
+        &self,
+        app: &App,
+        role: Role,
+        name: &str,
+        partition: Option<&str>,
+    ) -> Result<(), Problem> {
+        let Some(partition) = partition else { return self.must(role, name) };
+        let mut part = Part::Spelled(partition);
+        if !self.has(role, name, part) && self.has(role, name, Part::Folded(partition)) {
+            let whole = Box::pin(app.numbers(name, None)).await?;
+            if whole.definition().folds_partitions() == Some(true) {
+                part = Part::Folded(partition);
+            }
+        }
+        self.must_for(role, name, part)
     }
 
     /// Refuses unless the caller may act in `role` on `name`, whether or not that exists.
     pub fn must(&self, role: Role, name: &str) -> Result<(), Problem> {
+        self.must_for(role, name, Part::Whole)
+    }
+
+    /// The same for a part of it.
+    pub fn must_for(&self, role: Role, name: &str, part: Part) -> Result<(), Problem> {
         if self.is_browser && role > Role::Read {
             return Err(Kind::Forbidden.because("a browser may not take IDs or change anything"));
         }
-        match (self.has(role, name), &self.rights) {
+        match (self.has(role, name, part), &self.rights) {
             (true, _) => Ok(()),
             (false, Rights::Anonymous(_)) => {
                 Err(Kind::Unauthorized.because("this needs a token with the role admin"))
@@ -75,8 +99,11 @@ impl Caller {
             (false, Rights::Token(_)) => {
                 let name = if name.is_empty() { "*" } else { name };
                 let role = format!("{role:?}").to_lowercase();
-                Err(Kind::Forbidden
-                    .because(format!("the token lacks the role {role} on {name:.128}")))
+                let lack = format!("the token lacks the role {role} on {name:.128}");
+                Err(Kind::Forbidden.because(match part {
+                    Part::Spelled(partition) => format!("{lack}/{partition:.128}"),
+                    _ => lack,
+                }))
             }
         }
     }

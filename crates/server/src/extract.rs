@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{
-    extract::{FromRequest, FromRequestParts, Path, Request},
+    extract::{FromRequest, FromRequestParts, Request},
     http::{Uri, request::Parts},
 };
 use http_body_util::{BodyExt, LengthLimitError, Limited};
@@ -27,9 +27,19 @@ impl<S: Send + Sync> FromRequestParts<S> for Name {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Name, Problem> {
-        let path = Path::from_request_parts(parts, state).await;
-        path.map(|Path(name)| Name(name))
-            .map_err(|error| Kind::Malformed.because(error.body_text()))
+        Path::from_request_parts(parts, state).await.map(|Path(name)| Name(name))
+    }
+}
+
+/// The fields of the path.
+pub(crate) struct Path<T>(pub T);
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Path<T>, Problem> {
+        let path = axum::extract::Path::from_request_parts(parts, state).await;
+        path.map(|path| Path(path.0)).map_err(|error| Kind::Malformed.because(error.body_text()))
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use idlease_broker::check_name;
+use idlease_broker::{check_name, fold_partition};
 use idlease_client::{Error, Result};
+use percent_encoding::percent_decode_str;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -22,18 +23,62 @@ impl Role {
     }
 }
 
-/// A role on one name, or on all that begin with what stands before a final `*`.
+/// A role on the sequences that `pattern` matches, and perhaps only on some of their partitions.
 #[derive(Clone, Debug)]
 pub(crate) struct Scope {
     role: Role,
     pattern: String,
+    partitions: Option<String>,
+}
+
+/// How much of a sequence a scope must cover.
+#[derive(Clone, Copy)]
+pub(crate) enum Part<'a> {
+    Whole,
+    Any,
+    /// The partition of exactly this spelling.
+    Spelled(&'a str),
+    /// This partition in any spelling.
+    Folded(&'a str),
 }
 
 impl Scope {
-    pub fn covers(&self, role: Role, name: &str) -> bool {
-        let prefix = self.pattern.strip_suffix('*');
-        self.role >= role && prefix.map_or(name == self.pattern, |prefix| name.starts_with(prefix))
+    /// Reads `SEQUENCE` or `SEQUENCE/PARTITION`, where the partition is percent-encoded.
+    fn parse(role: Role, word: &str) -> Option<Scope> {
+        let (pattern, partitions) =
+            word.split_once('/').map_or((word, None), |(a, b)| (a, Some(b)));
+        let is_sound =
+            pattern == "*" || check_name(pattern.strip_suffix('*').unwrap_or(pattern)).is_ok();
+        let partitions = partitions.map(|text| percent_decode_str(text).decode_utf8());
+        let partitions = partitions.transpose().ok()?.map(|text| text.into_owned());
+        // Decoding must not make a wildcard of a name that ends in a star.
+        let has_false_star =
+            partitions.as_ref().is_some_and(|p| p.ends_with('*') != word.ends_with('*'));
+        (is_sound && !has_false_star && partitions.as_deref() != Some("")).then(|| Scope {
+            role,
+            pattern: pattern.to_owned(),
+            partitions,
+        })
     }
+
+    pub fn covers(&self, role: Role, name: &str, part: Part) -> bool {
+        let has_part = match (self.partitions.as_deref(), part) {
+            (None, _) | (_, Part::Any) => true,
+            (Some(_), Part::Whole) => false,
+            (Some(own), Part::Spelled(partition)) => matches(own, partition),
+            (Some(own), Part::Folded(partition)) => {
+                let (own, is_start) = own.strip_suffix('*').map_or((own, false), |own| (own, true));
+                let (own, partition) = (fold_partition(own), fold_partition(partition));
+                if is_start { partition.starts_with(&*own) } else { partition == own }
+            }
+        };
+        self.role >= role && matches(&self.pattern, name) && has_part
+    }
+}
+
+/// A pattern is one name, or all that begin with what stands before a final `*`.
+fn matches(pattern: &str, name: &str) -> bool {
+    pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start))
 }
 
 /// The tokens that a server accepts.
@@ -42,7 +87,7 @@ pub struct Tokens(Vec<([u8; 32], Arc<[Scope]>)>);
 
 impl Tokens {
     /// Reads lines of `TOKEN ROLE SEQUENCE...`, where a role is `read`, `take` or `admin`, and a
-    /// sequence may end in `*`. Lines that begin with `#` are comments.
+    /// sequence may end in `*`, or in `/PARTITION`. Lines that begin with `#` are comments.
     ///
     /// # Errors
     /// `Invalid`, with the line's number but none of its words, or if there is no token.
@@ -82,17 +127,14 @@ impl Tokens {
         if patterns.windows(3).any(|words| Role::named(words[1]).is_some()) {
             return Err("a second role stands among the names, as if two lines had been joined");
         }
-        let is_sound = |pattern: &&str| {
-            *pattern == "*" || check_name(pattern.strip_suffix('*').unwrap_or(pattern)).is_ok()
-        };
-        if patterns.is_empty() || !patterns.iter().all(is_sound) {
-            return Err("after the role come names of sequences, each of which may end in *");
-        }
-        let added = patterns.iter().map(|pattern| Scope { role, pattern: pattern.to_string() });
+        let added: Option<Vec<_>> = patterns.iter().map(|word| Scope::parse(role, word)).collect();
+        let added = added.filter(|added| !added.is_empty()).ok_or(
+            "after the role come SEQUENCE or SEQUENCE/PARTITION, and each name may end in *",
+        )?;
         let digest = Sha256::digest(token).into();
         match self.0.iter_mut().find(|(each, _)| *each == digest) {
             Some((_, scopes)) => *scopes = scopes.iter().cloned().chain(added).collect(),
-            None => self.0.push((digest, added.collect())),
+            None => self.0.push((digest, added.into())),
         }
         Ok(())
     }
@@ -122,7 +164,9 @@ mod tests {
     #[test]
     fn lines_of_one_token_add_up() {
         let tokens = Tokens::parse("# shop\n\nt1 take orders shop:*\nt1 admin test\n").unwrap();
-        let may = |role, name| tokens.scopes(b"t1").unwrap().iter().any(|s| s.covers(role, name));
+        let may = |role, name| {
+            tokens.scopes(b"t1").unwrap().iter().any(|s| s.covers(role, name, Part::Whole))
+        };
         assert!(may(Role::Read, "orders") && may(Role::Take, "shop:a") && may(Role::Admin, "test"));
         assert!(!may(Role::Admin, "orders") && !may(Role::Take, "orders2") && !may(Role::Read, ""));
         assert!(tokens.scopes(b"t").is_none() && tokens.scopes(b"").is_none());
@@ -132,8 +176,9 @@ mod tests {
     fn a_file_from_any_editor_gives_the_same_rights() {
         for text in ["\u{feff}# shop\r\na take orders\r\nb read *\r\n", "a Take orders\rb READ *"] {
             let tokens = Tokens::parse(text).unwrap();
-            let may =
-                |name| tokens.scopes(b"a").unwrap().iter().any(|s| s.covers(Role::Take, name));
+            let may = |name| {
+                tokens.scopes(b"a").unwrap().iter().any(|s| s.covers(Role::Take, name, Part::Whole))
+            };
             assert!(may("orders") && !may("other") && tokens.scopes(b"b").is_some(), "{text:?}");
         }
         let joined = Tokens::parse("a take ordersb read *").unwrap_err();
@@ -142,7 +187,14 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named_but_not_quoted() {
-        for line in ["hunter2", "take hunter2 *", "a take", "a take hunter2/", "hunter2é take *"] {
+        for line in [
+            "hunter2",
+            "take hunter2 *",
+            "a take",
+            "a take hunter2/",
+            "a take hunter2/%2A",
+            "hunter2é take *",
+        ] {
             let error = Tokens::parse(&format!("ok take *\n{line}")).unwrap_err().to_string();
             assert!(error.contains("line 2") && !error.contains("hunter2"), "{error}");
         }

@@ -1,6 +1,6 @@
 //! Altering and deleting sequences, and the way in which any record is changed.
 
-use super::Broker;
+use super::{Broker, errors::check_not_moved};
 use crate::{
     Alteration, Cause, Definition, Period, Rules,
     decide::{
@@ -10,7 +10,7 @@ use crate::{
     },
     error::{Error, Result},
     record::{Disk, Record, State},
-    store::{CounterId, Scan},
+    store::{CounterId, Scan, Store},
 };
 
 /// How long before a period begins a client may lease from it, in milliseconds.
@@ -40,10 +40,8 @@ impl Broker {
     /// Deletes a sequence. A small tombstone stays, so that its IDs do not return.
     pub async fn delete(&self, name: &str) -> Result<()> {
         crate::check_name(name)?;
-        if self.peek(&CounterId::of(name)).await?.is_some_and(|view| view.record.moved.is_some()) {
-            // What is left of it is what keeps its name from being used here.
-            return Ok(());
-        }
+        // What is left of one that has moved is what keeps its name from being used here.
+        self.peek(&CounterId::of(name)).await?.as_ref().map(check_not_moved).transpose()?;
         // The tombstone is made from the ledger's counters, and those in Redis are then removed.
         if self.ledger.is_some() && self.is_ledger_behind(name).await? {
             self.repair_ledger(None).await?;
@@ -64,6 +62,9 @@ impl Broker {
     /// record is left.
     pub(super) async fn bury(&self, view: &View) -> Result<bool> {
         if view.record.state == State::Deleting {
+            if !self.fence(view).await? {
+                return Ok(false);
+            }
             let scan = self.scan(view).await?;
             let record = match scan.whole {
                 true => succession::tombstone(view, &scan),
@@ -89,8 +90,12 @@ impl Broker {
 
     /// All counters of a sequence, from the store that `view` was read from.
     pub(super) async fn scan(&self, view: &View) -> Result<Scan> {
-        let store = if view.is_redis() { self.store() } else { self.last_word() };
-        store.scan(&view.id.sequence, view.record.definition.partitioned).await
+        self.store_of(view).scan(&view.id.sequence, view.record.definition.partitioned).await
+    }
+
+    /// The store that `view` was read from.
+    pub(super) fn store_of(&self, view: &View) -> &dyn Store {
+        if view.is_redis() { self.store() } else { self.last_word() }
     }
 
     /// Changes the record of a sequence in service for good, and tells running clients.

@@ -51,7 +51,9 @@ impl Broker {
         let Some(view) = self.create(definition, CreateMode::Ensure).await? else { return Ok(()) };
         let wanted = Rules::new(definition)?.definition().clone();
         let stored = Definition { narrower: wanted.narrower.clone(), ..view.record.definition };
-        if wanted != stored && Some(&wanted) != view.record.original.as_deref() {
+        let folds_alike =
+            wanted.folds_partitions().is_none_or(|folds| Some(folds) == stored.folds_partitions());
+        if !folds_alike || (wanted != stored && Some(&wanted) != view.record.original.as_deref()) {
             let [stored, wanted] = [stored, wanted].map(|each| self.describe(&each));
             let reason = format!("is defined as `{stored}`, not as `{wanted}`");
             return Err(Error::conflict(&definition.name, reason));
@@ -126,6 +128,16 @@ impl Broker {
         if let Some(tombstone) = tombstone {
             view.record = succession::successor(&view, tombstone)?;
         }
+        let is_proven = mode == CreateMode::Ensure && self.proves_new(&view).await?;
+        // It may be a lost sequence whose partitions did not fold, and whose hook answers for one
+        // spelling at a time.
+        let is_unchosen =
+            view.record.definition.partitioned && definition.folds_partitions().is_none();
+        let has_hook = self.hooks.contains_key(&definition.name);
+        if mode == CreateMode::Ensure && !is_proven && has_hook && is_unchosen {
+            view.record.definition = view.record.definition.fold_partitions(false);
+            view.rules = Rules::new(&view.record.definition)?;
+        }
         let mut floors = Floors::default();
         if let Some(above) = &definition.above {
             floors = Floors::above(&view, above, None, false)?;
@@ -145,7 +157,6 @@ impl Broker {
             return Err(Error::conflict(&definition.name, reason));
         }
 
-        let has_hook = self.hooks.contains_key(&definition.name);
         view.record = match mode {
             // The name may have been created again after the tombstone, and that forgotten.
             CreateMode::New
@@ -158,7 +169,7 @@ impl Broker {
             }
             CreateMode::New => view.record,
             CreateMode::Lost => record::doubted(&view, Cause::KeysLost),
-            CreateMode::Ensure => match (self.proves_new(&view).await?, has_hook) {
+            CreateMode::Ensure => match (is_proven, has_hook) {
                 (false, false) => return Err(self.needs_floor(&view, Cause::Unproven, None, None)),
                 (false, true) => record::doubted(&view, Cause::Unproven),
                 (true, true) if view.record.doubt.is_none() => {

@@ -52,8 +52,11 @@ impl Broker {
                 Advice::GoThroughRedis(name),
             ),
             Refusal::OtherDefinitionInLedger => {
-                let reason =
-                    format!("has another definition in the ledger {}", self.last_word().url());
+                let reason = format!(
+                    "has another definition in the ledger {}. Delete the one that is out of date, \
+                     with Redis alone or the ledger alone as the store; its numbers stay used",
+                    self.last_word().url()
+                );
                 return Error::conflict(name, reason);
             }
         };

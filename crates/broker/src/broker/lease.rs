@@ -1,14 +1,19 @@
 //! Leasing a segment, keeping room above it, and giving its tail back.
 
+use std::sync::Arc;
+
 use super::Broker;
 use crate::{
-    Counter, MAX_STEP, Period, Result, Segment,
+    CachedRecord, Counter, MAX_STEP, Period, Result, Segment,
+    counter::LeaseCondition,
     decide::{
         View,
         ceiling::{self, Room},
+        shortcut,
         step::{Goal, Place},
     },
-    store::{LeaseRequest, Value},
+    guard::Grant,
+    store::{Guard, LeaseReply, LeaseRequest, Leased, Snapshot, Value},
 };
 
 /// How many IDs a client asks for.
@@ -20,7 +25,7 @@ pub struct Want {
     pub most: u64,
     /// How much room it would like above the counter afterwards.
     pub reserve: u64,
-    /// For a strict sequence, the date that it will print. No earlier one is leased for again.
+    /// The date that it will print. Of a strict sequence, no earlier one is leased for again.
     pub date: Period,
 }
 
@@ -46,54 +51,147 @@ pub struct Lease {
     pub is_low: bool,
 }
 
+/// One attempt to lease without the state machine.
+struct Attempt<'a> {
+    counter: &'a Counter,
+    condition: LeaseCondition,
+    room: Room,
+    date: Period,
+    /// A grant that it took from the ledger.
+    taken: Option<Grant>,
+}
+
 impl Broker {
-    /// Leases a segment, in one round trip unless something has changed. Returns `None` if the
-    /// counter's period is closed.
+    /// Leases a segment, in one round trip unless something has changed. With a ledger, a new
+    /// counter is compared with that, and a spent grant is followed by the next. Returns `None` if
+    /// the counter's period is closed.
     pub async fn lease(&self, counter: &Counter, want: Want) -> Result<Option<Lease>> {
-        let most = want.most.clamp(1, MAX_STEP);
-        let least = want.least.clamp(1, most);
-        let period = counter.id().period;
+        let (known, step) = (counter.known(), want.most.clamp(1, MAX_STEP));
+        let needed = want.least.clamp(1, step);
+        let room = Room { needed, wanted: needed, step, reserve: reserve(counter, want.reserve) };
+        let date = if known.record.definition.strict { want.date } else { Period::NONE };
         let mut rounds = self.rounds();
         loop {
             rounds.next().await?;
-            let condition = counter.condition().filter(|c| c.cached.open_from() >= want.date);
-            if let Some(condition) = condition {
-                let (cached, rules) = (&condition.cached, condition.cached.rules());
-                let (stride, limit) = (rules.definition().stride, rules.limit(period));
-                let request = LeaseRequest {
-                    counter: counter.id().clone(),
-                    lineage: condition.lineage.clone(),
-                    revision: cached.record.revision,
-                    run: condition.run,
-                    last: rules.align(counter.last_lease().map_or(i64::MIN, |own| own.end)),
-                    limit,
-                    least: least as i64 * stride,
-                    most: most as i64 * stride,
-                };
-                if let Some(leased) = self.store.lease(&request).await? {
-                    counter.leased(&condition, leased);
-                    if !self.store.is_redis() {
-                        *self.latest_lease.lock() = Some((request.counter, leased.through));
-                    }
-                    let count = rules.count(leased.after, leased.through);
-                    let room = rules.count(leased.through, leased.ceiling.min(limit));
-                    let low = ceiling::low_water(reserve(counter, want.reserve));
-                    let is_compared = counter.compared() == Some((condition.run, leased.ceiling));
-                    return Ok(Some(Lease {
-                        segment: Segment::new(leased.after + stride, count, stride),
-                        date: cached.open_from(),
-                        headroom: cached.is_in_redis.then_some(room),
-                        is_low: (room < low && leased.ceiling < limit)
-                            || (self.ledger.is_some() && !is_compared),
-                    }));
+            let mut goal = Goal { room, date, may_wait: true, ..Goal::default() };
+            if let Some(condition) = self.condition_for(counter, want.date) {
+                let mut attempt =
+                    Attempt { counter, condition, room, date: want.date, taken: None };
+                match self.attempt(&mut attempt).await? {
+                    Some(leased) => return Ok(Some(self.accept(&attempt, leased))),
+                    None => goal.taken = attempt.taken,
                 }
             }
-            let reserve = reserve(counter, want.reserve);
-            let room = Room { needed: least, wanted: least, step: most, reserve };
-            let goal = Goal { room, date: want.date, may_wait: true, ..Goal::default() };
             if !Box::pin(self.settle_counter(counter, goal)).await? {
                 return Ok(None);
             }
+        }
+    }
+
+    /// What a lease can depend on, unless the state machine must go first.
+    pub(super) fn condition_for(&self, counter: &Counter, date: Period) -> Option<LeaseCondition> {
+        let condition = counter.condition()?;
+        let cached = &condition.cached;
+        let has_its_ledger = match cached.record.ledger {
+            Some(link) => self.ledger_id.get() == Some(&link.identity),
+            None => self.ledger.is_none(),
+        };
+        let is_known =
+            condition.run.is_some() || (has_its_ledger && shortcut::knows_day(cached, date));
+        (is_known && shortcut::is_open(cached, counter.id().period, date)).then_some(condition)
+    }
+
+    async fn attempt(&self, attempt: &mut Attempt<'_>) -> Result<Option<Leased>> {
+        let is_unread = attempt.condition.run.is_none();
+        if is_unread && !self.store.is_redis() {
+            Box::pin(self.mend_header()).await?;
+        }
+        match self.store.lease(attempt.request()).await? {
+            LeaseReply::Leased(leased) if is_unread && self.ledger.is_some() => {
+                Box::pin(self.compare(attempt, leased)).await
+            }
+            LeaseReply::Leased(leased) => Ok(Some(leased)),
+            LeaseReply::Short(value, guard) if self.ledger.is_some() && value == guard.ceiling => {
+                Box::pin(self.lease_next_grant(attempt, &guard)).await
+            }
+            LeaseReply::Short(..) | LeaseReply::Refused => Ok(None),
+        }
+    }
+
+    /// Compares a first lease from Redis with the ledger, before any of its IDs is used.
+    async fn compare(&self, attempt: &Attempt<'_>, leased: Leased) -> Result<Option<Leased>> {
+        let Attempt { counter, condition, .. } = attempt;
+        let Some(snapshot) = self.read_ledger_if_prompt(counter.id()).await? else {
+            return Ok(Some(leased));
+        };
+        let in_ledger = source_of(attempt, &snapshot)?;
+        if in_ledger.is_some_and(|source| shortcut::agrees(source, &snapshot.cell, leased)) {
+            counter.set_compared(leased.run, leased.ceiling);
+            return Ok(Some(leased));
+        }
+        self.settle_counter(counter, Goal { may_wait: true, ..Goal::default() }).await?;
+        let is_borne_out = |now: LeaseCondition| {
+            now.run == Some(leased.run) && now.cached.continues(&condition.cached)
+        };
+        Ok(counter.condition().is_some_and(is_borne_out).then_some(leased))
+    }
+
+    /// Takes a grant in one transaction, and puts it in force in the script that leases from it.
+    async fn lease_next_grant(
+        &self,
+        attempt: &mut Attempt<'_>,
+        guard: &Guard,
+    ) -> Result<Option<Leased>> {
+        let (counter, cached) = (attempt.counter, attempt.condition.cached.clone());
+        if Some(self.ledger_id().await?) != cached.record.ledger.map(|link| link.identity) {
+            return Ok(None);
+        }
+        if cached.in_ledger.get().is_none() {
+            source_of(attempt, &self.last_word().read(counter.id()).await?)?;
+        }
+        let source = cached.in_ledger.get();
+        let Some(source) = source.filter(|source| shortcut::knows_day(source, attempt.date)) else {
+            return Ok(None);
+        };
+        self.mend_header().await?;
+        let own = counter.last_lease();
+        let request = shortcut::next_grant(source, counter.id(), guard, own, attempt.room);
+        let taker = request.taker;
+        let LeaseReply::Leased(granted) = self.last_word().lease(request).await? else {
+            return Ok(None);
+        };
+        let grant = taker.grant(granted.after, granted.through).expect("Redis is the taker");
+        attempt.taken = Some(grant);
+        let request = shortcut::with_grant(attempt.request(), guard, source, grant);
+        match self.store.lease(request).await? {
+            LeaseReply::Leased(leased) if leased.ceiling == grant.through => {
+                counter.set_compared(leased.run, leased.ceiling);
+                Ok(Some(leased))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn accept(&self, attempt: &Attempt<'_>, leased: Leased) -> Lease {
+        let Attempt { counter, condition, room, .. } = attempt;
+        counter.leased(condition, leased);
+        if !self.store.is_redis() {
+            *self.latest_lease.lock() = Some((counter.id().clone(), leased.through));
+        }
+        let (cached, rules) = (&condition.cached, condition.cached.rules());
+        let (stride, limit) = (rules.definition().stride, rules.limit(counter.id().period));
+        let headroom = rules.count(leased.through, leased.ceiling.min(limit));
+        let is_compared = counter.compared() == Some((leased.run, leased.ceiling));
+        Lease {
+            segment: Segment::new(
+                leased.after + stride,
+                rules.count(leased.after, leased.through),
+                stride,
+            ),
+            date: cached.open_from(),
+            headroom: cached.is_in_redis.then_some(headroom),
+            is_low: (headroom < ceiling::low_water(room.reserve) && leased.ceiling < limit)
+                || (self.ledger.is_some() && !is_compared),
         }
     }
 
@@ -132,7 +230,7 @@ impl Broker {
             return Ok(false);
         };
         let to = tail.start() - tail.stride();
-        let is_allowed = view.condition() == condition.lineage
+        let is_allowed = view.condition() == condition.cached.lineage
             && view.record.revision == condition.cached.record.revision
             && to >= view.least_value();
         let guard =
@@ -145,6 +243,33 @@ impl Broker {
         self.write_at(Place::Store, &view.counter_write(guard, Value::Move { from: own.end, to }))
             .await
     }
+}
+
+impl Attempt<'_> {
+    fn request(&self) -> LeaseRequest {
+        let Attempt { counter, condition, room, .. } = self;
+        shortcut::lease(&condition.cached, counter.id(), condition.run, counter.last_lease(), *room)
+    }
+}
+
+/// The ledger's record, if `in_ledger` shows that it is sound, and is what Redis mirrors.
+fn source_of<'a>(
+    attempt: &'a Attempt<'_>,
+    in_ledger: &Snapshot,
+) -> Result<Option<&'a Arc<CachedRecord>>> {
+    let mirror = &attempt.condition.cached;
+    let revision = in_ledger.record.as_ref().map(|record| record.revision);
+    if revision != mirror.record.ledger.and_then(|link| link.mirrors) {
+        return Ok(None);
+    }
+    if mirror.in_ledger.get().is_none()
+        && let Some(view) = View::of(attempt.counter.id(), in_ledger)?
+        && let Some(source) = Some(CachedRecord::of(&view)).filter(|source| source.is_sound)
+    {
+        mirror.in_ledger.get_or_init(|| source);
+    }
+    let lineage = in_ledger.timeline.as_ref().map(|timeline| timeline.condition());
+    Ok(mirror.in_ledger.get().filter(|source| source.lineage == lineage))
 }
 
 fn reserve(counter: &Counter, wish: u64) -> u64 {

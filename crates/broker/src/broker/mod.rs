@@ -12,6 +12,7 @@ mod headers;
 pub mod import;
 mod lease;
 mod manifest;
+mod partitions;
 mod read;
 mod recover;
 mod replace;
@@ -20,6 +21,8 @@ mod settle;
 mod setup;
 mod status;
 mod sweep;
+#[cfg(feature = "sql")]
+mod transactions;
 
 use std::{
     collections::HashMap,
@@ -33,9 +36,12 @@ pub use catalog::LEAD;
 pub use doctor::{Deployment, Diagnosis, Outcome};
 pub use lease::{Lease, Want};
 use parking_lot::Mutex;
+pub use partitions::{MAX_PAGE, Partition, PartitionPage};
 pub use restore::StoreReport;
 pub use status::Status;
 use tokio::time::Instant;
+#[cfg(feature = "sql")]
+pub use transactions::Preparation;
 
 use crate::{
     Advisor, FloorHook, Millis, advice,
@@ -78,6 +84,10 @@ pub struct Broker {
     latest_lease: Mutex<Option<(CounterId, i64)>>,
     /// Held while all sequences are looked at, because one has shown that the store went back.
     reviewing: tokio::sync::Mutex<()>,
+    censuses: status::Censuses,
+    /// On MySQL, the counters whose row an application's transaction can count on.
+    #[cfg(feature = "sql")]
+    rows_for_transactions: Mutex<std::collections::HashSet<CounterId>>,
 }
 
 impl Broker {
@@ -112,6 +122,9 @@ impl Broker {
             ledger_away_until: Mutex::default(),
             latest_lease: Mutex::default(),
             reviewing: tokio::sync::Mutex::default(),
+            censuses: Mutex::default(),
+            #[cfg(feature = "sql")]
+            rows_for_transactions: Mutex::default(),
         }
     }
 

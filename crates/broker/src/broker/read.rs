@@ -23,7 +23,15 @@ impl Broker {
             Err(error) if error == self.refusal(name, Refusal::OtherLedger) => {
                 Err(self.stand_down(name).await)
             }
-            found => Ok(CachedRecord::of(&found?)),
+            found => {
+                let cached = CachedRecord::of(&found?);
+                #[cfg(feature = "sql")]
+                if let Some(store) = self.store.as_sql().filter(|_| cached.record.definition.strict)
+                {
+                    store.learn_place().await?;
+                }
+                Ok(cached)
+            }
         }
     }
 

@@ -11,7 +11,7 @@ use super::{AT_ONCE, Broker, create::CreateMode, errors::check_not_moved, settle
 use crate::{
     Advice, CachedRecord, Cause, Counter, CounterFloor, Definition, Period, Recovered, Recovery,
     Rules,
-    counter::is_ahead,
+    cached::is_ahead,
     decide::{
         View,
         floors::{self, Floors},
@@ -29,9 +29,6 @@ use crate::{
 
 /// The most periods that one floor is applied to; a minute of doubt has 61 periods of a second.
 const MOST_PERIODS: usize = 128;
-
-/// How many names a header keeps as lost. With more, no missing name counts as new.
-const MOST_LOST: usize = 200;
 
 impl Broker {
     /// Resumes a sequence above its floors, and above all that running clients report within a
@@ -124,7 +121,7 @@ impl Broker {
             Rules::new(definition)?;
             // This keeps `ensure` from making it anew while running clients put the record back.
             if !self.last_word().is_redis() {
-                self.change_sql_header(|header| header.note_lost(name, MOST_LOST)).await?;
+                self.change_sql_header(|header| header.note_lost(name)).await?;
             }
             self.announce().await?;
             pause_for(REPORT_WINDOW).await;

@@ -45,7 +45,7 @@ impl Broker {
             if self.ledger.is_some() {
                 self.check_no_other_ledger().await?;
             }
-            self.make(Names::Some).await?;
+            self.make(Names::Some, false).await?;
         }
         self.accept_database().await?;
         self.stop_all(Cause::Rollback, None).await?;

@@ -4,12 +4,13 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Broker;
 use crate::{
     Cause, Counter, FloorRequest, Millis, Period,
-    counter::check_clock,
+    cached::check_clock,
     decide::{
         View,
         machine::next_step,
@@ -17,7 +18,7 @@ use crate::{
     },
     error::{Error, Result},
     record::{Disk, Record},
-    store::{CounterId, Write},
+    store::{CounterId, Snapshot, Write},
 };
 
 /// How long a lease that can do without the ledger waits for it, and then leaves it alone.
@@ -28,6 +29,8 @@ const LEDGER_REST: Duration = Duration::from_secs(10);
 struct Settling<'a> {
     broker: &'a Broker,
     id: &'a CounterId,
+    /// An application's transaction, through which the store is read and written.
+    within: Option<&'a dyn Within>,
     /// The client's hold on the counter, which learns what is read.
     counter: Option<&'a Counter>,
     goal: Goal,
@@ -35,6 +38,13 @@ struct Settling<'a> {
     /// `Some` once the SQL store or the ledger is found to have lost writes: `true` if Redis could
     /// supply them, and `false` if every sequence must stop.
     went_back: Option<bool>,
+}
+
+/// A transaction that keeps our own connections from writing, as one on SQLite does.
+#[async_trait]
+pub(super) trait Within: Sync {
+    async fn read(&self, counter: &CounterId) -> Result<Snapshot>;
+    async fn write(&self, write: Write) -> Result<bool>;
 }
 
 /// What follows a step.
@@ -86,12 +96,41 @@ impl Broker {
         counter: Option<&Counter>,
         goal: Goal,
     ) -> (Result<Option<View>>, Option<bool>) {
-        let ledger_is_away =
-            self.ledger_away_until.lock().is_some_and(|until| Instant::now() < until);
-        let notes = Notes { ledger_is_away, ..Notes::default() };
-        let mut settling =
-            Box::new(Settling { broker: self, id, counter, goal, notes, went_back: None });
+        let mut settling = Settling::new(self, id, counter, goal);
         (Box::pin(settling.run()).await, settling.went_back)
+    }
+
+    /// [`Broker::settle_counter`] inside an application's transaction.
+    #[cfg(feature = "sql")]
+    pub(super) async fn settle_within(
+        &self,
+        within: &dyn Within,
+        counter: &Counter,
+        goal: Goal,
+    ) -> Result<()> {
+        let mut settling = Settling::new(self, counter.id(), Some(counter), goal);
+        settling.within = Some(within);
+        self.in_service(&counter.id().sequence, Box::pin(settling.run()).await?).map(drop)
+    }
+
+    /// The ledger's counter, unless the ledger is slow to answer, or was so a moment ago.
+    pub(super) async fn read_ledger_if_prompt(&self, id: &CounterId) -> Result<Option<Snapshot>> {
+        if self.ledger_away_until.lock().is_some_and(|until| Instant::now() < until) {
+            return Ok(None);
+        }
+        match timeout(LEDGER_PATIENCE, self.read_ledger(id)).await {
+            Ok(Ok(snapshot)) => return Ok(Some(snapshot)),
+            Ok(Err(error)) if !error.is_retryable() => return Err(error),
+            _ => *self.ledger_away_until.lock() = Some(Instant::now() + LEDGER_REST),
+        }
+        Ok(None)
+    }
+
+    async fn read_ledger(&self, id: &CounterId) -> Result<Snapshot> {
+        self.ledger_id().await?;
+        let snapshot = self.last_word().read(id).await?;
+        *self.ledger_away_until.lock() = None;
+        Ok(snapshot)
     }
 
     /// Writes a record where there is none.
@@ -108,7 +147,17 @@ impl Broker {
     }
 }
 
-impl Settling<'_> {
+impl<'a> Settling<'a> {
+    fn new(
+        broker: &'a Broker,
+        id: &'a CounterId,
+        counter: Option<&'a Counter>,
+        goal: Goal,
+    ) -> Box<Self> {
+        let notes = Notes { taken: goal.taken, ..Notes::default() };
+        Box::new(Settling { broker, id, within: None, counter, goal, notes, went_back: None })
+    }
+
     async fn run(&mut self) -> Result<Option<View>> {
         let mut rounds = self.broker.rounds();
         let mut facts = self.read().await?;
@@ -146,7 +195,10 @@ impl Settling<'_> {
             cached: counter.map(|counter| counter.known().record.clone()),
             last_lease: counter.and_then(Counter::last_lease),
             compared: counter.and_then(Counter::compared),
-            store: broker.store.read(id).await?,
+            store: match self.within {
+                Some(within) => within.read(id).await?,
+                None => broker.store.read(id).await?,
+            },
             ledger_id: broker.ledger_id.get().copied(),
             ledger: None,
             header: None,
@@ -167,9 +219,17 @@ impl Settling<'_> {
             }
             Step::Read(need) => return self.read_more(need, facts).await,
             Step::Write(place, write, event) => {
-                if broker.write_at(place, &write).await? {
+                let is_written = match self.within {
+                    Some(within) => within.write(*write).await?,
+                    None => broker.write_at(place, &write).await?,
+                };
+                if is_written {
                     self.note(event, place, facts);
                 }
+            }
+            Step::Create(..) | Step::Announce(_) if self.within.is_some() => {
+                let cause = "the sequence is in doubt, which cannot be dealt with in a transaction";
+                return Err(Error::unavailable(broker.store.url(), cause));
             }
             Step::Create(place, write, event) => {
                 if place == Place::Store && broker.ledger.is_some() {
@@ -223,23 +283,12 @@ impl Settling<'_> {
 
     async fn read_more(&mut self, need: Need, facts: &mut Facts) -> Result<Then> {
         let (broker, name) = (self.broker, &*self.id.sequence);
-        let read_ledger = async {
-            let id = broker.ledger_id().await?;
-            Ok::<_, Error>((Some(id), Some(broker.last_word().read(self.id).await?)))
-        };
         match need {
-            Need::Ledger => {
-                (facts.ledger_id, facts.ledger) = read_ledger.await?;
-                *broker.ledger_away_until.lock() = None;
+            Need::Ledger => facts.ledger = Some(broker.read_ledger(self.id).await?),
+            Need::LedgerIfPrompt => {
+                facts.ledger = broker.read_ledger_if_prompt(self.id).await?;
+                self.notes.ledger_is_away = facts.ledger.is_none();
             }
-            Need::LedgerIfPrompt => match timeout(LEDGER_PATIENCE, read_ledger).await {
-                Ok(Ok(read)) => (facts.ledger_id, facts.ledger) = read,
-                Ok(Err(error)) if !error.is_retryable() => return Err(error),
-                _ => {
-                    self.notes.ledger_is_away = true;
-                    *broker.ledger_away_until.lock() = Some(Instant::now() + LEDGER_REST);
-                }
-            },
             Need::Header => facts.header = Some(broker.sql_header().await?.unwrap_or_default()),
             Need::Scans => {
                 let record: &Record =
@@ -258,6 +307,7 @@ impl Settling<'_> {
                 facts.scans = Some((in_redis, broker.last_word().scan(name, true).await?));
             }
         }
+        facts.ledger_id = broker.ledger_id.get().copied();
         Ok(Then::Decide)
     }
 
@@ -272,8 +322,8 @@ impl Settling<'_> {
                 self.went_back =
                     self.went_back.or((is_sql && cause == Cause::Rollback).then_some(false));
             }
-            Event::Resumed(cause, skipped) => {
-                self.counter.inspect(|counter| counter.recovered(cause, skipped));
+            Event::Resumed(resumed) => {
+                _ = self.counter.inspect(|counter| counter.recovered(resumed))
             }
             Event::Joined(revision) => self.notes.merged = Some(revision),
             Event::Repaired { revision, is_believed, stopped_by } => {
@@ -299,7 +349,7 @@ impl Settling<'_> {
         let period = view.id.period;
         let request = FloorRequest {
             sequence: view.id.sequence.to_string(),
-            partition: view.id.partition.as_deref().map(str::to_owned),
+            partition: self.counter.and_then(Counter::spelling).map(str::to_owned),
             period: Some(period).filter(|&period| period != Period::NONE),
         };
         let failed =
@@ -307,7 +357,8 @@ impl Settling<'_> {
         let floor = hook(request).await.map_err(failed)?;
         let floor =
             floor.resolve(&view.rules, period, false).map_err(|e| stopped(Some(e.to_string())))?;
-        if floor.partition.as_deref().is_some_and(|of| Some(of) != view.id.partition.as_deref()) {
+        let printed = floor.partition.as_deref().map(|of| view.rules.partition_key(of));
+        if printed.is_some_and(|of| Some(&*of) != view.id.partition.as_deref()) {
             return Err(stopped(Some("its answer belongs to another partition".to_owned())));
         }
         self.notes.answer = Some((view.record.floor_epoch, floor.serial_in(period)));

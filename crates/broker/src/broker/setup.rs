@@ -21,6 +21,18 @@ use crate::{
 /// A name to read where only the server's account of itself is wanted.
 pub(super) const ANY_NAME: &str = "idlease";
 
+/// On what occasion a store is set up.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Occasion {
+    /// The user asks for just that, and so also vouches that any other ledger is lost.
+    Init,
+    /// A first sequence is created.
+    Create,
+    /// Sequences are about to arrive, and no missing name counts as new until they have.
+    #[cfg(feature = "import")]
+    Import,
+}
+
 impl Broker {
     /// Checks that the store can be used, and the ledger. A ledger that is merely down is no
     /// error, since leasing goes on without it while grants last.
@@ -56,31 +68,37 @@ impl Broker {
     /// is lost for good. A ledger is given every sequence that Redis has, even one of another
     /// ledger. It can be repeated.
     pub async fn init(&self) -> Result<StoreReport> {
-        self.set_up(true).await
+        self.set_up(Occasion::Init).await
     }
 
     /// The same on the word that it is new, which takes nothing from another ledger. It does
     /// nothing if the store was set up already.
     pub async fn set_up_if_missing(&self) -> Result<()> {
+        self.set_up_once(Occasion::Create).await
+    }
+
+    pub(super) async fn set_up_once(&self, occasion: Occasion) -> Result<()> {
         let look = || async {
             if !self.last_word().is_redis()
                 && self.sql_header().await?.is_none_or(|header| header.names == Names::Arriving)
             {
-                self.set_up(false).await?;
+                self.set_up(occasion).await?;
             }
             Ok(())
         };
         self.was_set_up.get_or_try_init(look).await.copied()
     }
 
-    async fn set_up(&self, replaces_ledger: bool) -> Result<StoreReport> {
+    async fn set_up(&self, occasion: Occasion) -> Result<StoreReport> {
+        let replaces_ledger = occasion == Occasion::Init;
+        let is_importing = !matches!(occasion, Occasion::Init | Occasion::Create);
         if self.store.is_redis() {
             self.check_redis().await?;
         }
         let is_made = !self.is_set_up().await?;
         if self.ledger.is_none() {
             if is_made {
-                self.make(Names::All).await?;
+                self.make(Names::All, is_importing).await?;
             }
             return Ok(StoreReport { is_made, ..self.report().await? });
         }
@@ -92,7 +110,7 @@ impl Broker {
         }
         if is_made {
             let is_empty = self.store.names().await?.is_empty();
-            self.make(if is_empty { Names::All } else { Names::Arriving }).await?;
+            self.make(if is_empty { Names::All } else { Names::Arriving }, is_importing).await?;
         }
         let ledger = self.ledger_id().await?;
         if replaces_ledger && self.check_no_other_ledger().await.is_err() {
@@ -132,10 +150,14 @@ impl Broker {
         let had_other = self.redis_header().await?.is_some_and(|header| header.ledger != ledger);
         let is_unproven = had_other && foreign.iter().all(Option::is_none);
         let is_whole = is_whole && !is_unproven && !after_loss.contains(&true);
-        self.change_sql_header(|header| match header.names {
-            _ if !is_whole => header.names = Names::Some,
-            Names::Arriving => header.names = Names::All,
-            Names::All | Names::Some => {}
+        let lost = self.lost_names().await?;
+        self.change_sql_header(|header| {
+            match header.names {
+                _ if !is_whole => header.names = Names::Some,
+                Names::Arriving => header.names = Names::All,
+                Names::All | Names::Some => {}
+            }
+            lost.iter().for_each(|name| header.note_lost(name));
         })
         .await?;
         self.name_ledger_in_redis().await?;
@@ -145,6 +167,18 @@ impl Broker {
             taken_over: foreign.iter().flatten().count(),
             ..self.report().await?
         })
+    }
+
+    /// The names that are listed, and yet have no record.
+    pub(super) async fn lost_names(&self) -> Result<Vec<String>> {
+        let lost = self.each_name(async |name| {
+            Ok(self.peek(&CounterId::of(&name)).await?.is_none().then_some(name))
+        });
+        let mut lost: Vec<_> = lost.await?.into_iter().flatten().collect();
+        if !self.last_word().is_redis() {
+            lost.extend(self.required_header().await?.lost);
+        }
+        Ok(lost)
     }
 
     /// Finds sequences that Redis no longer lists, unless its ACL forbids the search.
@@ -159,9 +193,9 @@ impl Broker {
     }
 
     /// Makes the tables and the header, unless another process is first.
-    pub(super) async fn make(&self, names: Names) -> Result<()> {
+    pub(super) async fn make(&self, names: Names, is_importing: bool) -> Result<()> {
         self.last_word().make().await?;
-        let header = SqlHeader { names, ..self.first_header().await? };
+        let header = SqlHeader { names, is_importing, ..self.first_header().await? };
         self.last_word().put_header(None, &encode(&header)).await.map(drop)
     }
 

@@ -1,17 +1,21 @@
 //! Showing how full a sequence is, and whether it has stopped. Nothing here writes.
 
-use serde::Serialize;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use super::Broker;
+use serde::Serialize;
+use tokio::time::Instant;
+
+use super::{Broker, partitions::is_listed};
 use crate::{
     Cause, Definition, Period, Result,
-    counter::is_ahead,
+    cached::is_ahead,
     decide::{
         View,
         counter::{self, Verdict},
         grant, record,
     },
     store::{Cell, CounterId},
+    token::SequenceId,
 };
 
 /// The state of a sequence's current counter.
@@ -24,7 +28,8 @@ pub struct Status {
     pub has_ledger: bool,
     /// The partition that was asked for, or else the fullest one.
     pub partition: Option<String>,
-    /// How many partitions were used in this period, if none was asked for.
+    /// How many partitions were used in this period, if none was asked for. Where there are
+    /// thousands, this and the choice of the fullest can be a minute old.
     pub partitions: Option<usize>,
     /// The period, if the serial restarts.
     #[serde(serialize_with = "crate::exact::optional")]
@@ -47,21 +52,38 @@ pub struct Status {
     pub needs_floor: Option<Cause>,
 }
 
+/// How many partitions are read at a time. A sequence with fewer is counted on every call.
+const PAGE: usize = 2000;
+
+/// How long the census of a larger sequence is used.
+const CENSUS_LASTS: Duration = Duration::from_secs(60);
+
+/// What reading all partitions of a period has shown.
+#[derive(Clone)]
+pub(super) struct Census {
+    of: (SequenceId, Period),
+    taken: Instant,
+    count: usize,
+    fullest: Option<(Option<i64>, CounterId)>,
+}
+
+/// By the sequence's name. Callers wait for a census that is under way.
+pub(super) type Censuses =
+    parking_lot::Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Census>>>>>;
+
 impl Broker {
     /// The state of a sequence, or of one of its partitions.
     pub async fn show(&self, name: &str, partition: Option<&str>) -> Result<Status> {
         let view = self.find(name).await?;
         let period = view.current_period();
-        let mut id = CounterId { partition: partition.map(Into::into), period, ..view.id.clone() };
+        let key = partition.map(|partition| view.rules.partition_key(partition).into());
+        let mut id = CounterId { partition: key, period, ..view.id.clone() };
         let mut partitions = None;
         if partition.is_none() && view.record.definition.partitioned {
-            let mut cells = self
-                .scan(&self.peek_last_word(&id).await.ok().flatten().unwrap_or(view))
-                .await?
-                .cells;
-            cells.retain(|(id, _)| id.period == period);
-            partitions = Some(cells.len());
-            id = cells.into_iter().max_by_key(|(_, cell)| cell.value).map_or(id, |(id, _)| id);
+            let source = self.peek_last_word(&id).await.ok().flatten().unwrap_or(view);
+            let census = self.census(&source, id.clone()).await?;
+            partitions = Some(census.count);
+            id = census.fullest.map_or(id, |(_, id)| id);
         } else {
             view.rules.check_partition(partition)?;
         }
@@ -96,6 +118,38 @@ impl Broker {
             needs_floor,
             definition: view.record.definition,
         })
+    }
+
+    /// Counts the partitions of the period of `after`, unless they are many and just were.
+    async fn census(&self, view: &View, mut after: CounterId) -> Result<Census> {
+        let (name, of) = (&view.record.definition.name, (view.record.id, after.period));
+        let shared = self.censuses.lock().entry(name.clone()).or_default().clone();
+        let mut last = shared.lock().await;
+        if let Some(census) =
+            last.as_ref().filter(|c| c.of == of && c.taken.elapsed() < CENSUS_LASTS)
+        {
+            return Ok(census.clone());
+        }
+        let (mut count, mut fullest, mut pages) = (0, None, 0);
+        loop {
+            let page = self.store_of(view).page(&after, PAGE).await?;
+            let listed = page.iter().filter(|(_, cell)| is_listed(cell));
+            count += listed.clone().count();
+            fullest = fullest.max(
+                listed.map(|(id, cell)| (cell.value, id)).max().map(|(v, id)| (v, id.clone())),
+            );
+            pages += 1;
+            match page.into_iter().nth(PAGE - 1) {
+                Some((id, _)) => after = id,
+                None => break,
+            }
+        }
+        let census = Census { of, taken: Instant::now(), count, fullest };
+        *last = (pages > 1).then(|| census.clone());
+        if last.is_none() {
+            self.censuses.lock().remove(name);
+        }
+        Ok(census)
     }
 
     /// The view with the doubt or the new epoch that the next lease would give its record.

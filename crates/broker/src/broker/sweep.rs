@@ -1,4 +1,4 @@
-//! Removing counters: those of closed periods, and those of a deleted sequence.
+//! Taking counters out of use: those of closed periods, and those of a deleted or moved sequence.
 
 use super::Broker;
 use crate::{
@@ -8,11 +8,11 @@ use crate::{
         step::{Depth, Place},
     },
     record::{Record, State},
-    store::{Change, CounterId, CounterWrite, Registry, Write},
+    store::{Change, CounterId, CounterWrite, Guard, Registry, Value, Write},
 };
 
-/// How many counters one write removes, so that Redis is never busy for long.
-const REMOVALS: usize = 200;
+/// How many counters one write changes, so that the store is never busy for long.
+const CHANGES: usize = 200;
 
 impl Broker {
     /// Closes the periods before `keep`, and removes their counters. Of all the clients that call
@@ -54,6 +54,36 @@ impl Broker {
         Ok(true)
     }
 
+    /// Makes the counters of a sequence that is out of service final. An application's transaction
+    /// does not lock the record. So each guard is taken out of its epoch, which waits for a
+    /// transaction that holds the row, and refuses all later ones.
+    pub(super) async fn fence(&self, view: &View) -> Result<bool> {
+        if view.is_redis() || !view.record.is_taken_in_transactions {
+            return Ok(true);
+        }
+        let fenced = self.scan(view).await?.cells.into_iter().filter_map(|(id, cell)| {
+            let old = cell.guard.clone().filter(|old| old.primary_epoch != Default::default())?;
+            let guard = Guard { primary_epoch: Default::default(), ..old };
+            Some(view.at(id, cell).counter_change(guard, Value::Keep))
+        });
+        self.write_counters(Place::Ledger, view, &fenced.collect::<Vec<_>>()).await
+    }
+
+    pub(super) async fn write_counters(
+        &self,
+        place: Place,
+        view: &View,
+        changes: &[CounterWrite],
+    ) -> Result<bool> {
+        for counters in changes.chunks(CHANGES) {
+            let write = Write { counters: counters.to_vec(), ..view.empty_write() };
+            if !self.write_at(place, &write).await? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// Removes the counters that `is_doomed` picks, for as long as the record stays as in `view`.
     pub(super) async fn remove(
         &self,
@@ -64,13 +94,8 @@ impl Broker {
         let counters = self.scan(view).await?.cells.into_iter().map(|(id, _)| id).filter(is_doomed);
         let removals: Vec<_> =
             counters.map(|counter| CounterWrite { counter, change: Change::Remove }).collect();
-        for counters in removals.chunks(REMOVALS) {
-            if !self
-                .write_at(place, &Write { counters: counters.to_vec(), ..view.empty_write() })
-                .await?
-            {
-                return Ok(false);
-            }
+        if !self.write_counters(place, view, &removals).await? {
+            return Ok(false);
         }
         if view.record.definition.partitioned && view.record.state == State::Deleted {
             return self

@@ -6,7 +6,8 @@
 
 use super::{LastLease, View, ceiling};
 use crate::{
-    Cause, Millis,
+    Cause, Millis, Rules,
+    record::Record,
     store::{Cell, Guard, Value},
     token::RunId,
 };
@@ -35,10 +36,18 @@ pub(crate) enum Verdict<'a> {
 pub(crate) struct Put {
     pub guard: Guard,
     pub value: Value,
-    /// If this resumes a counter after a fault: which, and how many IDs are skipped.
-    pub recovery: Option<(Cause, u64)>,
+    pub recovery: Option<Resumed>,
     /// Whether it resumes on the strength of a floor.
     pub is_by_floor: bool,
+}
+
+/// A counter that resumes after a fault, and the values that it skips.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Resumed {
+    pub cause: Cause,
+    /// The last value that is known to be used.
+    pub after: i64,
+    pub through: i64,
 }
 
 impl Put {
@@ -138,22 +147,33 @@ fn above_floor(
     let highest = highest.max(view.least_value());
     let was_used = highest > view.rules.origin() && cause != Cause::Adopted;
     let margin = if was_used { ceiling::margin(view, highest) } else { 0 };
-    let put = new_run(view, view.advance(highest, margin).max(highest), was_used.then_some(cause));
+    let mut put =
+        new_run(view, view.advance(highest, margin).max(highest), was_used.then_some(cause));
+    if let Some(resumed) = &mut put.recovery {
+        let used = view.cell.value.max(floor.map(|floor| view.rules.align(floor)));
+        resumed.after = used.unwrap_or(i64::MIN).max(view.least_value());
+    }
     Verdict::Put(Put { is_by_floor: true, ..put })
 }
 
 /// Begins a run of the counter at `value`. Redis gets its ceiling in a later step.
-pub(crate) fn new_run(view: &View, value: i64, after: Option<Cause>) -> Put {
-    let guard = Guard {
+pub(crate) fn new_run(view: &View, value: i64, cause: Option<Cause>) -> Put {
+    let floor = view.cell.guard.as_ref().and_then(|guard| guard.floor);
+    let guard = Guard { floor, ..first_guard(&view.record, &view.rules, view.is_redis(), value) };
+    let after = view.cell.value.unwrap_or(value);
+    let recovery = cause.map(|cause| Resumed { cause, after, through: value });
+    Put { recovery, ..Put::new(guard, Value::Set(value)) }
+}
+
+/// The guard of a run that begins at `value`, in a store that has the last word.
+pub(crate) fn first_guard(record: &Record, rules: &Rules, is_redis: bool, value: i64) -> Guard {
+    Guard {
         run: RunId::fresh(),
-        ceiling: if view.is_redis() { value } else { i64::MAX },
-        floor_epoch: view.record.floor_epoch,
-        primary_epoch: view.record.primary_epoch,
+        ceiling: if is_redis { value } else { i64::MAX },
+        floor_epoch: record.floor_epoch,
+        primary_epoch: record.primary_epoch,
         base: value,
-        high_water: if view.is_redis() { value } else { view.rules.origin() },
-        floor: view.cell.guard.as_ref().and_then(|guard| guard.floor),
+        high_water: if is_redis { value } else { rules.origin() },
         ..Guard::default()
-    };
-    let skipped = view.cell.value.map_or(0, |old| view.rules.count(old, value));
-    Put { recovery: after.map(|cause| (cause, skipped)), ..Put::new(guard, Value::Set(value)) }
+    }
 }

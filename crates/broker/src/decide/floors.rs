@@ -3,7 +3,7 @@
 use super::{View, record, succession};
 use crate::{
     Cause, Floor, Period, Unit,
-    counter::is_ahead,
+    cached::is_ahead,
     error::{Result, invalid},
     in_use::{Found, Highest},
     record::{Past, Record, StoredFloor},
@@ -35,12 +35,13 @@ impl Floors {
         if partition.is_some() {
             view.rules.check_partition(partition)?;
         }
+        let key = |name| view.rules.partition_key(name).into_owned();
         let only = match (partition, floor.partition.as_deref()) {
             _ if is_for_all => None,
-            (Some(named), Some(printed)) if named != printed => {
+            (Some(named), Some(printed)) if key(named) != key(printed) => {
                 invalid!("the floor belongs to the partition {printed:?}, not to {named:?}")
             }
-            (named, printed) => named.or(printed).map(str::to_owned),
+            (named, printed) => named.or(printed).map(key),
         };
         let serial = floor.serial_in(current);
         let single =

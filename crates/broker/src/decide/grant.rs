@@ -7,7 +7,7 @@
 use super::{
     LastLease, View,
     ceiling::Room,
-    counter::{self, Put},
+    counter::{self, Put, Resumed},
     record,
 };
 use crate::{
@@ -77,7 +77,8 @@ pub(crate) fn new_run(view: &View, cause: Cause, last_lease: Option<LastLease>) 
     // What is skipped is the rest of the old grant, as far as Redis or this client knows of it.
     let used = view.cell.value.max(last_lease.map(|lease| lease.end));
     let ceiling = old.map(|old| old.ceiling).max(last_lease.map(|lease| lease.ceiling));
-    let recovery = ceiling.map(|end| (cause, view.rules.count(used.unwrap_or(end), end)));
+    let recovery =
+        ceiling.map(|through| Resumed { cause, after: used.unwrap_or(through), through });
     Put { recovery, ..Put::new(guard, Value::Set(least)) }
 }
 
@@ -130,9 +131,13 @@ pub(crate) fn take(
 
 /// The write that puts a grant in force in Redis.
 pub(crate) fn install(view: &View, guard: &Guard, ledger: &View, grant: Grant) -> Write {
+    let guard = in_force(guard, &ledger.record, grant);
+    view.counter_write(guard, Value::AtLeast(grant.after))
+}
+
+/// `guard` with that grant. `source` is the ledger's record.
+pub(crate) fn in_force(guard: &Guard, source: &Record, grant: Grant) -> Guard {
     assert_eq!(grant.owner, guard.run, "a grant is for one run only");
     let (ceiling, high_water) = (grant.through, grant.through.max(guard.high_water));
-    let guard =
-        Guard { ceiling, high_water, floor_epoch: ledger.record.floor_epoch, ..guard.clone() };
-    view.counter_write(guard, Value::AtLeast(grant.after))
+    Guard { ceiling, high_water, floor_epoch: source.floor_epoch, ..guard.clone() }
 }

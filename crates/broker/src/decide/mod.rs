@@ -8,6 +8,7 @@ pub(crate) mod grant;
 pub(crate) mod machine;
 pub(crate) mod merge;
 pub(crate) mod record;
+pub(crate) mod shortcut;
 pub(crate) mod step;
 pub(crate) mod succession;
 #[cfg(test)]

@@ -45,6 +45,19 @@ pub(crate) fn review(view: &View, header: Option<&SqlHeader>) -> Option<Result<R
     (current != *record).then_some(Ok(current))
 }
 
+/// Whether the record needs no step before its counters are leased from.
+pub(crate) fn is_sound(view: &View) -> bool {
+    let is_believed = match view.record.ledger {
+        None => review(view, None).is_none() && !needs_announcing(view),
+        Some(link) => {
+            let lineage = view.server.as_ref().map(|server| &server.lineage);
+            let is_stamped = lineage.is_some() && lineage == view.record.lineage.as_ref();
+            link.mirrors.is_some() && is_stamped && view.registered
+        }
+    };
+    is_believed && view.record.is_in_service()
+}
+
 /// Whether the record was stamped in Redis's present lineage.
 pub(crate) fn is_unbroken(view: &View) -> bool {
     let both = view.server.as_ref().zip(view.record.lineage.as_ref());

@@ -3,7 +3,7 @@
 use super::{
     LastLease, View,
     ceiling::{Room, Synced},
-    counter::Answer,
+    counter::{Answer, Resumed},
 };
 use crate::{
     Cause, Error, Millis, Period,
@@ -64,6 +64,8 @@ pub(crate) struct Goal {
     pub floor: Option<(FloorEpoch, Answer)>,
     /// Whether to keep that floor in the counter's guard.
     pub keeps_floor: bool,
+    /// A grant that the caller took, and could not put in force.
+    pub taken: Option<Grant>,
     /// Whether another sequence has shown that the ledger went back.
     pub suspects_ledger: bool,
     /// Whether the user has said that this ledger replaces the one that Redis names.
@@ -160,8 +162,7 @@ pub(crate) enum Event {
     None,
     /// The sequence has stopped.
     Doubted(Cause),
-    /// The counter has resumed after a fault, and skipped so many IDs.
-    Resumed(Cause, u64),
+    Resumed(Resumed),
     /// The ledger was given the counters of a lone Redis's record.
     Joined(Revision),
     /// The ledger went back, and was given what Redis has.

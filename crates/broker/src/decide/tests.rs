@@ -202,7 +202,7 @@ impl World {
 fn describe(place: Place, write: &Write, event: Event) -> String {
     let what = match event {
         Event::Doubted(cause) => format!("doubt {}", cause.code()),
-        Event::Resumed(cause, _) => format!("resume {}", cause.code()),
+        Event::Resumed(resumed) => format!("resume {}", resumed.cause.code()),
         Event::Joined(_) => "join".to_owned(),
         Event::Repaired { stopped_by, .. } => {
             format!("repair, stopped: {}", stopped_by.map_or("no", Cause::code))

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{
-    Cell, Change, CounterId, LeaseRequest, Leased, LedgerId, Pulse, Record, Registry, Revision,
+    Cell, Change, CounterId, LeaseReply, LeaseRequest, LedgerId, Pulse, Record, Registry, Revision,
     Scan, Server, Snapshot, Store, Timeline, Write,
 };
 use crate::{Millis, Result, token};
@@ -88,16 +88,17 @@ impl Store for MemoryStore {
         })
     }
 
-    async fn lease(&self, request: &LeaseRequest) -> Result<Option<Leased>> {
+    async fn lease(&self, request: LeaseRequest) -> Result<LeaseReply> {
         let mut contents = self.contents();
         if !contents.matches(&request.counter.sequence, &request.lineage, request.revision) {
-            return Ok(None);
+            return Ok(LeaseReply::Refused);
         }
-        Ok(contents.cells.get_mut(&request.counter).and_then(|cell| {
-            let leased = request.apply(cell)?;
-            cell.value = Some(leased.through);
-            Some(leased)
-        }))
+        let mut cell = contents.cell(&request.counter);
+        let reply = request.apply(&mut cell, contents.registered(&request.counter));
+        if cell.guard.is_some() {
+            contents.cells.insert(request.counter, cell);
+        }
+        Ok(reply)
     }
 
     async fn write(&self, write: &Write) -> Result<bool> {

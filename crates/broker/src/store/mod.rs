@@ -4,20 +4,22 @@
 
 mod address;
 mod batcher;
+mod lease;
 #[cfg(feature = "test-util")]
 mod memory;
 pub mod redis;
 mod request;
 #[cfg(feature = "sql")]
-pub(crate) mod sql;
+pub mod sql;
 
 use std::{fmt, sync::Arc};
 
 pub use address::{Address, redact};
 use async_trait::async_trait;
+pub use lease::{LeaseReply, LeaseRequest, Leased, Opening, Proof, Taker};
 #[cfg(feature = "test-util")]
 pub use memory::{Contents, MemoryStore};
-pub use request::{Change, CounterWrite, LeaseRequest, Leased, Registry, Value, Write};
+pub use request::{Change, CounterWrite, Registry, Value, Write};
 
 use crate::{
     Millis, Period,
@@ -27,7 +29,7 @@ pub use crate::{
     guard::Guard,
     lineage::{AppendOnlyFile, Distrust, Lineage, Server, Timeline},
     record::Record,
-    token::{FloorEpoch, LedgerId, Revision, RunId},
+    token::{FloorEpoch, LedgerId, PrimaryEpoch, Revision, RunId},
 };
 
 /// Names one counter.
@@ -49,7 +51,7 @@ impl CounterId {
 
     /// What tells this counter from the others of its sequence, as stored: `202012/intranet`.
     pub(crate) fn label(&self) -> String {
-        format!("{}/{}", self.period.digits(), self.partition.as_deref().unwrap_or_default())
+        [&self.period.digits(), "/", self.partition.as_deref().unwrap_or_default()].concat()
     }
 
     pub(crate) fn from_label(sequence: &str, label: &str) -> Result<CounterId> {
@@ -128,8 +130,8 @@ pub trait Store: Send + Sync {
     /// Reads a sequence's record and one of its counters.
     async fn read(&self, counter: &CounterId) -> Result<Snapshot>;
 
-    /// Advances a counter, or returns `None` if any condition of the request fails.
-    async fn lease(&self, request: &LeaseRequest) -> Result<Option<Leased>>;
+    /// Advances a counter. Leases that wait at the same moment share a round trip.
+    async fn lease(&self, request: LeaseRequest) -> Result<LeaseReply>;
 
     /// Applies a write, or returns `false` if any of its conditions fails.
     async fn write(&self, write: &Write) -> Result<bool>;
@@ -140,6 +142,14 @@ pub trait Store: Send + Sync {
 
     /// Reads all counters of a sequence, though not at one moment.
     async fn scan(&self, sequence: &str, partitioned: bool) -> Result<Scan>;
+
+    /// The next `count` partitions after that of `after`, in its period and in the store's own
+    /// order. There are fewer only at the end.
+    async fn page(&self, after: &CounterId, count: usize) -> Result<Vec<(CounterId, Cell)>> {
+        let cells = self.scan(&after.sequence, true).await?.cells.into_iter();
+        let is_later = |id: &CounterId| id.period == after.period && id.partition > after.partition;
+        Ok(cells.filter(|(id, _)| is_later(id)).take(count).collect())
+    }
 
     /// The names of all sequences, and perhaps of some that are gone.
     async fn names(&self) -> Result<Vec<String>>;
@@ -203,6 +213,12 @@ pub trait Store: Send + Sync {
 
     /// The way to send other commands, if this store is Redis.
     fn as_redis(&self) -> Option<&redis::Router> {
+        None
+    }
+
+    /// The way into an application's transactions, if this store is a SQL database.
+    #[cfg(feature = "sql")]
+    fn as_sql(&self) -> Option<&sql::SqlStore> {
         None
     }
 

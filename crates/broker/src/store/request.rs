@@ -1,52 +1,9 @@
-//! The two requests that change a store, and what they mean.
+//! The request that changes records and guards.
 //!
-//! The functions here serve the SQL and in-memory stores. Redis runs the same rules as
-//! `lease.lua` and `write.lua`; one contract suite holds all three to them.
+//! The function here serves the SQL and in-memory stores. Redis runs the same rules as
+//! `write.lua`; one contract suite holds all three to them.
 
-use super::{Cell, CounterId, Guard, Record, Revision, RunId};
-
-/// Asks to advance a counter. Distances count in values, so they include the stride.
-#[derive(Clone, Debug)]
-pub struct LeaseRequest {
-    /// Which counter.
-    pub counter: CounterId,
-    /// The lineage that the server must have, if it shows one.
-    pub lineage: Option<String>,
-    /// The revision that the record must have.
-    pub revision: Revision,
-    /// The run that the guard must name.
-    pub run: RunId,
-    /// The counter must not be behind this.
-    pub last: i64,
-    /// The counter must not pass this, whatever its ceiling.
-    pub limit: i64,
-    /// The shortest distance that is of use.
-    pub least: i64,
-    /// The distance wanted.
-    pub most: i64,
-}
-
-/// A granted lease: the values above `after`, up to and including `through`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Leased {
-    /// The counter before the lease.
-    pub after: i64,
-    /// The counter now.
-    pub through: i64,
-    /// The guard's ceiling.
-    pub ceiling: i64,
-}
-
-impl LeaseRequest {
-    /// The lease that `cell` allows, once lineage and revision are known to match.
-    pub fn apply(&self, cell: &Cell) -> Option<Leased> {
-        let guard = cell.guard.as_ref().filter(|guard| guard.run == self.run)?;
-        let after = cell.value.filter(|&value| value >= self.last)?;
-        let room = guard.ceiling.min(self.limit).saturating_sub(after);
-        let through = after + room.clamp(0, self.most);
-        (room >= self.least).then_some(Leased { after, through, ceiling: guard.ceiling })
-    }
-}
+use super::{Cell, CounterId, Guard, Record, Revision};
 
 /// Changes to one sequence: all of them, or none.
 #[derive(Clone, Debug)]

@@ -132,8 +132,8 @@ fn a_bad_list_or_a_dry_run_changes_nothing() {
 
     site.write("used", printed.join("\n"));
     let plan = site.text("recover invoice --from used --dry-run");
-    assert_says(&plan, "\"SH\" above 910; the store knows of 10");
-    assert_says(&plan, "\"GZ\" above 3; the store knows of none");
+    assert_says(&plan, "\"sh\" above 910; the store knows of 10");
+    assert_says(&plan, "\"gz\" above 3; the store knows of none");
     assert_says(&site.text("recover invoice --above SH-000910 --dry-run"), "would be stopped");
     assert_says(&site.text("recover lost --above 5 --start 1 --dry-run"), "would make");
     assert_eq!(stored(), before);

@@ -8,6 +8,7 @@ mod empty_places;
 mod floors;
 mod gaps;
 mod lists;
+mod moves;
 mod printed;
 mod released;
 mod restores;

@@ -1,6 +1,7 @@
 //! The command, as built.
 
 mod import;
+mod partitions;
 mod pools;
 mod processes;
 mod usage;

@@ -8,6 +8,7 @@ mod limits;
 mod manual;
 mod monitoring;
 mod page;
+mod partitions;
 mod peers;
 mod pools;
 mod server;

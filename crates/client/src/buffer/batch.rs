@@ -80,11 +80,11 @@ impl Batch {
         }
     }
 
-    /// Drops every ID at or below `last`, and returns how many.
-    pub(crate) fn drop_through(&mut self, last: i64) -> u64 {
+    /// Drops every ID at or below `last`, and returns those.
+    pub(crate) fn drop_through(&mut self, last: i64) -> Batch {
         let low = self.segments().filter(|segment| segment.start() <= last);
         let low = low.map(|s| s.size().min(last.abs_diff(s.start()) / s.stride() as u64 + 1)).sum();
-        self.split_front(low).size()
+        self.split_front(low)
     }
 
     #[inline]

@@ -33,6 +33,8 @@ pub(crate) type Answer = oneshot::Receiver<Reply>;
 #[derive(Debug)]
 pub(crate) struct Waiter {
     pub count: u64,
+    /// As the caller spelled it. Only a strict sequence has one queue for all partitions.
+    pub partition: Option<Arc<str>>,
     pub reply: oneshot::Sender<Reply>,
     /// When the feeder first saw it, which is after its call began.
     pub since: Option<Moment>,
@@ -50,7 +52,7 @@ pub(crate) struct Moment {
 
 /// A feeder that has no task of its own, so that each caller runs it.
 pub(crate) trait InlineFeeder: Send + Sync {
-    fn serve(&self, count: u64) -> Reply;
+    fn serve(&self, count: u64, partition: Option<&Arc<str>>) -> Reply;
 }
 
 #[derive(Default)]

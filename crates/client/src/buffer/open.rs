@@ -10,6 +10,7 @@ use std::sync::{
 
 use idlease_broker::{CachedRecord, Error, Period, Unit};
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::{
     bell::Bell,
@@ -30,12 +31,18 @@ use crate::{
 pub(crate) struct OpenSequence {
     pub name: Arc<str>,
     pub is_strict: bool,
+    pub is_partitioned: bool,
+    pub is_bounded: bool,
     pub prefetch: Prefetch,
     pub process: Process,
     opened_as: Arc<CachedRecord>,
     known: Mutex<Arc<CachedRecord>>,
     /// Why the whole sequence was closed, once it is.
     pub closed: OnceLock<Error>,
+    /// The bits of the latest period before which a feeder has set out to remove counters.
+    pub swept: AtomicU64,
+    /// Whether numbers are taken in applications' transactions.
+    pub is_lent: AtomicBool,
     pub totals: Mutex<Totals>,
     /// The totals as of their last publication as metrics.
     pub published: Mutex<Totals>,
@@ -47,11 +54,15 @@ impl OpenSequence {
         OpenSequence {
             name: definition.name.as_str().into(),
             is_strict: definition.strict,
+            is_partitioned: definition.partitioned,
+            is_bounded: known.rules().is_bounded(),
             prefetch: if definition.strict { Prefetch::NONE } else { prefetch },
             process: Process::current(),
             opened_as: known.clone(),
             known: Mutex::new(known),
             closed: OnceLock::new(),
+            swept: AtomicU64::new(0),
+            is_lent: AtomicBool::new(false),
             totals: Mutex::default(),
             published: Mutex::default(),
         }
@@ -68,7 +79,7 @@ impl OpenSequence {
     }
 }
 
-/// One partition of an open sequence, or the whole of a sequence that has none.
+/// One partition of an open sequence, or the whole of a sequence that has none or is strict.
 #[derive(Debug)]
 pub(crate) struct OpenPartition {
     pub buffers: PeriodBuffers,
@@ -90,7 +101,10 @@ pub(crate) struct OpenPartition {
     pub was_asked_for: AtomicBool,
     pub sequence: Arc<OpenSequence>,
     pub name: Option<Arc<str>>,
-    pub reading: Mutex<Reading>,
+    /// How many IDs the buffers held when the feeder last looked.
+    pub counted: AtomicU64,
+    /// The feeder's last reading, and its time.
+    pub reading: Mutex<(Reading, Option<Instant>)>,
     pub inbox: Mutex<Inbox>,
 }
 
@@ -111,7 +125,8 @@ impl OpenPartition {
             was_asked_for: AtomicBool::new(false),
             sequence,
             name: name.map(Arc::from),
-            reading: Mutex::new(Reading { is_ready: true, ..Reading::default() }),
+            counted: AtomicU64::new(0),
+            reading: Mutex::new((Reading { is_ready: true, ..Reading::default() }, None)),
             inbox: Mutex::default(),
         });
         fork::empty_in_children(&partition);
@@ -135,6 +150,11 @@ impl OpenPartition {
         Some(Drawn { ids, date, width })
     }
 
+    /// Whether callers have taken IDs that the feeder has yet to count.
+    pub fn was_taken_from(&self) -> bool {
+        self.buffers.len() != self.counted.load(Relaxed)
+    }
+
     /// Makes cursors drop every ID up to `last`. Take those IDs out of the buffer first.
     pub fn drop_from_cursors(&self, last: i64) {
         // Release: pairs with the Acquire in `Cursor::refill`, which so finds the buffer sealed.
@@ -145,7 +165,7 @@ impl OpenPartition {
     /// purpose, by a store that answered last time.
     pub fn is_ready(&self) -> bool {
         let is_buffered = self.draw(|buffer| (buffer.len() > 0).then_some(())).is_some();
-        is_buffered || (self.refusal().is_none() && self.reading.lock().is_ready)
+        is_buffered || (self.refusal().is_none() && self.reading.lock().0.is_ready)
     }
 
     /// Why the partition is closed, if it is.

@@ -55,6 +55,11 @@ impl PeriodBuffers {
         self.second.as_deref().filter(|_| index == 1).unwrap_or(&self.first)
     }
 
+    /// How many IDs both hold.
+    pub fn len(&self) -> u64 {
+        self.first.ids.len() + self.second.as_ref().map_or(0, |second| second.ids.len())
+    }
+
     /// Runs `take` on the buffer of `period`. Returns what it took, and the width to print it at.
     #[inline(always)]
     pub fn draw<T>(

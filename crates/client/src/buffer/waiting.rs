@@ -2,7 +2,7 @@
 
 use std::{
     future::poll_fn,
-    sync::atomic::Ordering::Relaxed,
+    sync::{Arc, atomic::Ordering::Relaxed},
     task::{Context, Poll, ready},
 };
 
@@ -41,14 +41,17 @@ impl OpenPartition {
     pub fn poll_for<T: Ids>(
         &self,
         count: u64,
+        partition: Option<&Arc<str>>,
         answer: &mut Option<Answer>,
         context: &mut Context<'_>,
     ) -> Poll<Result<Drawn<T>>> {
         self.sequence.process.check()?;
-        let reply = match answer.is_none().then(|| self.reply_at_once(count)).flatten() {
+        let reply = match answer.is_none().then(|| self.reply_at_once(count, partition)).flatten() {
             Some(reply) => reply,
-            None => ready!(answer.get_or_insert_with(|| self.ask(count)).poll_unpin(context))
-                .unwrap_or(Err(Error::Closed)),
+            None => {
+                ready!(answer.get_or_insert_with(|| self.ask(count, partition)).poll_unpin(context))
+                    .unwrap_or(Err(Error::Closed))
+            }
         };
         *answer = None;
         let Drawn { ids, date, width } = reply?;
@@ -58,13 +61,20 @@ impl OpenPartition {
     /// The error is boxed, so that the caller's result can stay in registers.
     #[cold]
     #[inline(never)]
-    pub fn block_for<T: Ids>(&self, count: u64) -> Result<Drawn<T>, Box<Error>> {
+    pub fn block_for<T: Ids>(
+        &self,
+        count: u64,
+        partition: Option<&Arc<str>>,
+    ) -> Result<Drawn<T>, Box<Error>> {
         let mut answer = None;
-        let reply = poll_fn(|context| self.poll_for(count, &mut answer, context));
+        let reply = poll_fn(|context| self.poll_for(count, partition, &mut answer, context));
         pollster::block_on(reply).map_err(Box::new)
     }
 
-    fn reply_at_once(&self, count: u64) -> Option<Reply> {
+    fn reply_at_once(&self, count: u64, partition: Option<&Arc<str>>) -> Option<Reply> {
+        if self.sequence.is_partitioned && partition.is_none() {
+            return self.sequence.known().rules().check_partition(None).err().map(Err);
+        }
         match count {
             0 => Some(self.refusal().map_or_else(|| Ok(Drawn::default()), Err)),
             1..=MAX_BATCH if self.sequence.is_strict => None,
@@ -82,7 +92,7 @@ impl OpenPartition {
     /// Waits until the buffer has been filled once.
     pub async fn filled(&self) -> Result<()> {
         if !self.is_filled.load(Relaxed) {
-            let filled = async { self.ask(0).await.unwrap_or(Err(Error::Closed)) };
+            let filled = async { self.ask(0, None).await.unwrap_or(Err(Error::Closed)) };
             self.sequence.process.wait_for(filled).await?;
             self.is_filled.store(true, Relaxed);
         }
@@ -90,22 +100,34 @@ impl OpenPartition {
     }
 
     /// Asks the feeder for `count` IDs. It keeps the deadline, so the caller needs no runtime.
-    fn ask(&self, count: u64) -> Answer {
+    fn ask(&self, count: u64, partition: Option<&Arc<str>>) -> Answer {
         let inbox = self.inbox.lock();
-        let Some(feeder) = inbox.inline.clone() else { return self.enqueue(inbox, count) };
+        let Some(feeder) = inbox.inline.clone() else {
+            return self.enqueue(inbox, count, partition);
+        };
         drop(inbox);
         let (reply, answer) = oneshot::channel();
-        let _ = reply.send(feeder.serve(count));
+        let _ = reply.send(feeder.serve(count, partition));
         answer
     }
 
     /// Joins the queue, and wakes the feeder.
-    pub fn enqueue(&self, mut inbox: MutexGuard<'_, Inbox>, count: u64) -> Answer {
+    pub fn enqueue(
+        &self,
+        mut inbox: MutexGuard<'_, Inbox>,
+        count: u64,
+        partition: Option<&Arc<str>>,
+    ) -> Answer {
         let (reply, answer) = oneshot::channel();
         match inbox.closed.as_deref() {
             Some(refusal) => drop(reply.send(Err(refusal.clone()))),
             None => {
-                inbox.waiters.push(Waiter { count, reply, since: None });
+                inbox.waiters.push(Waiter {
+                    count,
+                    partition: partition.cloned(),
+                    reply,
+                    since: None,
+                });
                 drop(inbox);
                 self.bell.ring();
             }
@@ -115,12 +137,12 @@ impl OpenPartition {
 
     /// The answer to a caller who found the buffer dry, and will not wait.
     #[cold]
-    pub fn miss<T: Ids>(&self) -> Result<Drawn<T>> {
+    pub fn miss<T: Ids>(&self, partition: Option<&Arc<str>>) -> Result<Drawn<T>> {
         self.sequence.process.check()?;
         let inbox = self.inbox.lock();
         if inbox.inline.is_some() {
             drop(inbox);
-            return self.block_for(1).map_err(|error| *error);
+            return self.block_for(1, partition).map_err(|error| *error);
         }
         if self.sequence.is_strict {
             return Err(Error::Invalid("a strict sequence buffers nothing; use next".to_owned()));

@@ -1,6 +1,9 @@
 //! A private block of IDs.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::{
+    Arc,
+    atomic::Ordering::{Acquire, Relaxed},
+};
 
 use idlease_broker::{Result, Segment};
 
@@ -71,7 +74,7 @@ impl Cursor {
             let left = self.end.wrapping_sub(self.next) / self.stride;
             let left = Segment::new(self.next, left as u64, self.stride);
             self.rest = Batch::of(std::iter::once(left).chain(self.rest.segments()));
-            open.dropped_by_cursors.fetch_add(self.rest.drop_through(floor), Relaxed);
+            open.dropped_by_cursors.fetch_add(self.rest.drop_through(floor).size(), Relaxed);
             (self.floor, self.end) = (floor, self.next);
         }
         // The partition is closed, though its feeder may have yet to empty the buffer.
@@ -97,6 +100,11 @@ impl Take for &mut Cursor {
     #[inline(always)]
     fn open(&self) -> &OpenPartition {
         &self.sequence.open
+    }
+
+    #[inline(always)]
+    fn partition(&self) -> Option<&Arc<str>> {
+        self.sequence.partition.as_ref()
     }
 
     #[inline(always)]

@@ -4,3 +4,5 @@ pub(crate) mod cursor;
 mod next;
 pub(crate) mod numbers;
 pub(crate) mod sequence;
+#[cfg(feature = "sql")]
+mod transaction;

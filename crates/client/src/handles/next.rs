@@ -2,6 +2,7 @@
 
 use std::{
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll},
 };
 
@@ -21,6 +22,9 @@ pub(crate) trait Take: Unpin + Sized {
     type Item;
 
     fn open(&self) -> &OpenPartition;
+
+    /// The partition, as the caller spelled it.
+    fn partition(&self) -> Option<&Arc<str>>;
 
     #[inline(always)]
     fn count(&self) -> u64 {
@@ -42,14 +46,16 @@ pub(crate) trait Take: Unpin + Sized {
     fn blocking(mut self) -> Result<Self::Item> {
         let drawn = match self.buffered() {
             Some(drawn) => drawn,
-            None => self.open().block_for(self.count()).map_err(|error| *error)?,
+            None => {
+                self.open().block_for(self.count(), self.partition()).map_err(|error| *error)?
+            }
         };
         Ok(self.item(drawn))
     }
 
     #[inline(always)]
     fn at_once(mut self) -> Result<Self::Item> {
-        let drawn = self.buffered().map_or_else(|| self.open().miss(), Ok)?;
+        let drawn = self.buffered().map_or_else(|| self.open().miss(self.partition()), Ok)?;
         Ok(self.item(drawn))
     }
 }
@@ -75,13 +81,15 @@ impl<Handle: Take> Future for Next<Handle> {
         {
             return Poll::Ready(Ok(handle.item(drawn)));
         }
-        handle.open().poll_for(handle.count(), answer, context).map_ok(|drawn| handle.item(drawn))
+        let polled = handle.open().poll_for(handle.count(), handle.partition(), answer, context);
+        polled.map_ok(|drawn| handle.item(drawn))
     }
 }
 
 /// A call for `count` IDs, which `wrap` turns into what the caller gets.
 pub(crate) struct Many<'a, Wrap> {
     pub open: &'a OpenPartition,
+    pub partition: &'a Option<Arc<str>>,
     pub count: u64,
     pub wrap: Wrap,
 }
@@ -93,6 +101,11 @@ impl<Item, Wrap: Fn(Drawn<Batch>) -> Item + Unpin> Take for Many<'_, Wrap> {
     #[inline(always)]
     fn open(&self) -> &OpenPartition {
         self.open
+    }
+
+    #[inline(always)]
+    fn partition(&self) -> Option<&Arc<str>> {
+        self.partition.as_ref()
     }
 
     #[inline(always)]

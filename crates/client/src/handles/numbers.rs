@@ -23,9 +23,11 @@ use crate::{
 /// ```
 #[derive(Clone, Debug)]
 pub struct Numbers {
-    open: Arc<OpenPartition>,
+    pub(super) open: Arc<OpenPartition>,
+    /// As the caller spelled it.
+    pub(super) partition: Option<Arc<str>>,
     known: Arc<CachedRecord>,
-    client: Client,
+    pub(super) client: Client,
 }
 
 impl Client {
@@ -35,13 +37,13 @@ impl Client {
     /// # Errors
     /// `NotFound`; otherwise as for [`Sequence::next`](crate::Sequence::next).
     pub async fn numbers(&self, name: &str) -> Result<Numbers> {
-        Ok(Numbers::new(self.open(name, true).await?, self.clone()))
+        Ok(Numbers::new(self.open(name, true).await?, None, self.clone()))
     }
 }
 
 impl Numbers {
-    fn new(open: Arc<OpenPartition>, client: Client) -> Numbers {
-        Numbers { known: open.sequence.known(), open, client }
+    fn new(open: Arc<OpenPartition>, partition: Option<Arc<str>>, client: Client) -> Numbers {
+        Numbers { known: open.sequence.known(), open, partition, client }
     }
 
     /// The next number.
@@ -72,12 +74,13 @@ impl Numbers {
         self.many(count).blocking()
     }
 
-    /// The handle of one partition, with numbers buffered.
+    /// The handle of one partition, with numbers buffered. For a strict sequence it does no I/O.
     ///
     /// # Errors
     /// `Invalid` if the sequence has no partitions; otherwise as for [`Numbers::next`].
     pub async fn partition(&self, partition: &str) -> Result<Numbers> {
-        Ok(Numbers::new(self.client.partition(&self.open, partition).await?, self.client.clone()))
+        let open = self.client.partition(&self.open, partition).await?;
+        Ok(Numbers::new(open, Some(partition.into()), self.client.clone()))
     }
 
     /// Checks that ranges of this sequence may go to callers who buffer them on their own.
@@ -116,10 +119,10 @@ impl Numbers {
     }
 
     fn many(&self, count: u64) -> impl Take<Item = NumberBatch> + Send {
-        let Numbers { open, known, .. } = self;
+        let Numbers { open, partition, known, .. } = self;
         let wrap =
-            |drawn| NumberBatch { drawn, known: known.clone(), partition: open.name.clone() };
-        Many { open, count, wrap }
+            |drawn| NumberBatch { drawn, known: known.clone(), partition: partition.clone() };
+        Many { open, partition, count, wrap }
     }
 }
 
@@ -133,6 +136,11 @@ impl Take for &Numbers {
     }
 
     #[inline(always)]
+    fn partition(&self) -> Option<&Arc<str>> {
+        self.partition.as_ref()
+    }
+
+    #[inline(always)]
     fn buffered(&mut self) -> Option<Drawn<i64>> {
         let open = &*self.open;
         open.draw(|buffer| buffer.take(move || open.bell.ring()))
@@ -140,7 +148,7 @@ impl Take for &Numbers {
 
     #[inline(always)]
     fn item(&self, Drawn { ids, date, width }: Drawn<i64>) -> Number {
-        self.known.rules().number(self.open.name.clone(), date, ids, width)
+        self.known.rules().number(self.partition.clone(), date, ids, width)
     }
 }
 

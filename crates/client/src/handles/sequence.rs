@@ -26,6 +26,8 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Sequence {
     pub(super) open: Arc<OpenPartition>,
+    /// As the caller spelled it.
+    pub(super) partition: Option<Arc<str>>,
     client: Client,
 }
 
@@ -36,7 +38,7 @@ impl Client {
     /// `NotFound`; `Invalid` if the sequence has a format, since its bare serials are not unique;
     /// otherwise as for [`Sequence::next`].
     pub async fn sequence(&self, name: &str) -> Result<Sequence> {
-        Ok(Sequence { open: self.open(name, false).await?, client: self.clone() })
+        Ok(Sequence { open: self.open(name, false).await?, partition: None, client: self.clone() })
     }
 }
 
@@ -48,13 +50,13 @@ impl Sequence {
     /// `NeedsFloor`, `NotFound` and `Closed` come at once.
     #[inline]
     pub fn next(&self) -> impl Future<Output = Result<i64>> + Send + Unpin {
-        self.open.as_ref().awaited()
+        self.awaited()
     }
 
     /// [`Sequence::next`] for plain threads. It needs no runtime.
     #[inline]
     pub fn next_blocking(&self) -> Result<i64> {
-        self.open.as_ref().blocking()
+        self.blocking()
     }
 
     /// The next ID, if one is buffered. It never waits.
@@ -63,7 +65,7 @@ impl Sequence {
     /// `Dry` while a refill is under way, or else the reason why leasing has stopped.
     #[inline]
     pub fn try_next(&self) -> Result<i64> {
-        self.open.as_ref().at_once()
+        self.at_once()
     }
 
     /// Exactly `count` IDs, or an error and none of them. A count of 0 gives an empty batch.
@@ -87,7 +89,7 @@ impl Sequence {
     /// `Invalid` if the sequence has no partitions; otherwise as for [`Sequence::next`].
     pub async fn partition(&self, partition: &str) -> Result<Sequence> {
         let open = self.client.partition(&self.open, partition).await?;
-        Ok(Sequence { open, client: self.client.clone() })
+        Ok(Sequence { open, partition: Some(partition.into()), client: self.client.clone() })
     }
 
     /// Whether a call would be answered now, for a readiness probe. It does no I/O.
@@ -103,22 +105,32 @@ impl Sequence {
 
     #[inline(always)]
     fn many(&self, count: u64) -> impl Take<Item = Batch> + Send {
-        Many { open: &self.open, count, wrap: |drawn: Drawn<Batch>| drawn.ids }
+        Many {
+            open: &self.open,
+            partition: &self.partition,
+            count,
+            wrap: |drawn: Drawn<Batch>| drawn.ids,
+        }
     }
 }
 
-impl Take for &OpenPartition {
+impl Take for &Sequence {
     type Ids = i64;
     type Item = i64;
 
     #[inline(always)]
     fn open(&self) -> &OpenPartition {
-        self
+        &self.open
+    }
+
+    #[inline(always)]
+    fn partition(&self) -> Option<&Arc<str>> {
+        self.partition.as_ref()
     }
 
     #[inline(always)]
     fn buffered(&mut self) -> Option<Drawn<i64>> {
-        let open = *self;
+        let open = &*self.open;
         open.buffer().take(move || open.bell.ring()).map(Drawn::plain)
     }
 

@@ -4,13 +4,10 @@ use std::time::Duration;
 
 use idlease_broker::MAX_STEP;
 
-use crate::prefetch::Prefetch;
+use crate::{prefetch::Prefetch, stats::MEMORY};
 
 /// How much demand a step holds at a steady rate.
 const HORIZON: Duration = Duration::from_secs(600);
-
-/// The seconds after which an ID counts 1/e as much towards the rate.
-const MEMORY: f64 = 20.0;
 
 /// Caps the step while there is little history: at most this many times the IDs taken so far, for
 /// each second since the first. A burst is still met within a few round trips, and a process that
@@ -59,11 +56,20 @@ impl Demand {
         self.weight / (MEMORY * (1.0 - (-self.age.max(1.0) / MEMORY).exp()))
     }
 
-    /// The step for this demand, in a period of `span` IDs that lasts `period`.
-    pub fn step(&self, prefetch: Prefetch, span: u64, period: Duration) -> u64 {
+    /// The rate after `pause`, if nothing is taken meanwhile.
+    pub fn rate_after(&self, pause: Duration) -> f64 {
+        let mut later = *self;
+        later.record(0, pause);
+        later.rate()
+    }
+
+    /// The step for this demand, in a period that lasts `period` and has `span` IDs, of which the
+    /// store can still lease `left`.
+    pub fn step(&self, prefetch: Prefetch, (span, left): (u64, u64), period: Duration) -> u64 {
         let horizon = prefetch.max_age.map_or(period, |age| period.min(age / 2));
-        // A client holds up to a step and a half, which must stay below 1% of the span.
-        self.over(horizon).max(prefetch.least).min(prefetch.most).min(span / 200).min(MAX_STEP)
+        // A client holds up to a step and a half, which must stay below 1% of what is left.
+        let share = (left / 200).max(1).min(span / 200);
+        self.over(horizon).max(prefetch.least).min(prefetch.most).min(share).min(MAX_STEP)
     }
 
     /// The room to keep under a ceiling: a step and a half, or about fifteen minutes of demand.
@@ -93,7 +99,7 @@ mod tests {
 
     fn run(demand: &mut Demand, rate: u64, seconds: u32) -> u64 {
         (0..seconds * 10).for_each(|_| demand.record(rate / 10, SECOND / 10));
-        demand.step(Prefetch::default(), u64::MAX, Duration::MAX)
+        demand.step(Prefetch::default(), (u64::MAX, u64::MAX), Duration::MAX)
     }
 
     #[test]
@@ -147,10 +153,13 @@ mod tests {
     fn bounds_age_and_range_limit_the_step() {
         let mut demand = Demand::default();
         run(&mut demand, 1000, 60);
-        let step = |prefetch: Prefetch, span| demand.step(prefetch, span, Duration::MAX);
+        let step = |prefetch: Prefetch, span| demand.step(prefetch, (span, span), Duration::MAX);
         assert_eq!(step(Prefetch::pinned(10), u64::MAX), 10);
         assert_eq!(step(Prefetch::between(1, 500), u64::MAX), 500);
         assert_eq!(step(Prefetch::pinned(1 << 30), 1_000_000), 5000);
+        let near_the_end =
+            |left| demand.step(Prefetch::default(), (1_000_000, left), Duration::MAX);
+        assert_eq!([100_000, 1000, 3].map(near_the_end), [500, 5, 1]);
         assert!(step(Prefetch::default().max_age(2 * SECOND), u64::MAX) < 1100);
     }
 }

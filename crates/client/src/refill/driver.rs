@@ -1,16 +1,46 @@
 //! Where a client's background work runs, and the loop that runs a feeder as a Tokio task.
 
-use std::{any::Any, pin::pin};
+use std::{any::Any, pin::pin, sync::Arc};
 
-use futures_util::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use idlease_broker::Result;
-use tokio::time::sleep;
+use tokio::{
+    task::unconstrained,
+    time::{Instant, sleep},
+};
 
 use super::{
-    call::Call,
-    engine::TICK,
-    feeder::{Feeder, Step},
+    call::{Call, Done},
+    engine::{Engine, Now, TICK},
 };
+use crate::buffer::open::OpenPartition;
+
+/// A feeder: a state machine that reads no clock and does no I/O. Its driver steps it, makes the
+/// calls that this leaves, hands it each outcome, and steps it again.
+pub(crate) trait Feed: Send {
+    /// Does all that can be done without waiting. It asks for the time only after taking in new
+    /// callers, so that none of them gets a date from before its call began.
+    fn step(&mut self, now: &dyn Fn() -> Now) -> Step;
+
+    /// Takes in the outcome of a call. A step must follow.
+    fn finish(&mut self, done: Done, now: Now);
+
+    /// Calls for the driver to take and make.
+    fn calls(&mut self) -> &mut Vec<Call>;
+
+    /// Whose inbox and bell it serves.
+    fn partition(&self) -> &Arc<OpenPartition>;
+}
+
+/// What the driver is to do after a step.
+pub(crate) enum Step {
+    /// Start the new calls. Step again when any call ends, when `until` comes, or, if `hears_bell`,
+    /// when the partition's bell rings.
+    Wait { until: Instant, hears_bell: bool },
+    /// Cancel the calls in flight, make the new ones, and step no more. The new ones give IDs back,
+    /// and a check that saw the counter fall would take that for a rollback.
+    End,
+}
 
 pub(crate) type Work = BoxFuture<'static, ()>;
 
@@ -19,7 +49,7 @@ pub(crate) trait Driver: Any + Send + Sync {
     fn run(&self, work: Work) -> BoxFuture<'_, Result<()>>;
 
     /// Runs a feeder until its partition is closed.
-    fn feed(&self, feeder: Box<Feeder>);
+    fn feed(&self, feeder: Box<dyn Feed>);
 
     /// Lets the feeders give their IDs back, and ends all work.
     fn close(&self) -> BoxFuture<'_, ()>;
@@ -31,23 +61,29 @@ pub(crate) trait Driver: Any + Send + Sync {
 }
 
 /// Steps `feeder` whenever a call ends, its bell rings, or the time that it named comes.
-pub(crate) async fn feed(mut feeder: Box<Feeder>) {
-    let engine = feeder.engine.clone();
+pub(crate) async fn feed(engine: Arc<Engine>, mut feeder: Box<dyn Feed>) {
     // Boxed, because even an empty set of futures allocates room for one.
     let start = |call: Call| Box::pin(call.run(&engine.broker));
     let mut calls = FuturesUnordered::new();
     let mut timer = pin!(sleep(TICK));
-    while let Step::Wait { until, hears_bell } = feeder.step(|| engine.now()) {
-        calls.extend(feeder.calls.drain(..).map(start));
+    while let Step::Wait { until, hears_bell } = feeder.step(&|| engine.now()) {
+        calls.extend(feeder.calls().drain(..).map(start));
         // Waking too early is harmless, and cheaper than moving the timer on every step.
         if until < timer.deadline() || timer.is_elapsed() {
             timer.as_mut().reset(until);
         }
-        tokio::select! {
+        let bell = &feeder.partition().bell;
+        let mut ended = tokio::select! {
             biased;
-            Some(done) = calls.next() => feeder.finish(done, engine.now()),
-            () = feeder.partition.bell.wait(), if hears_bell => {}
-            () = &mut timer => {}
+            Some(done) = unconstrained(calls.next()) => Some(done),
+            () = bell.wait(), if hears_bell => None,
+            () = &mut timer => None,
+        };
+        // The calls of one round trip end together, and share a step.
+        let now = ended.as_ref().map(|_| engine.now());
+        while let Some((done, now)) = ended.zip(now) {
+            feeder.finish(done, now);
+            ended = unconstrained(calls.next()).now_or_never().flatten();
         }
         // Callers can keep the bell ringing. Yield at times, so that the store's replies get read.
         tokio::task::consume_budget().await;
@@ -57,7 +93,7 @@ pub(crate) async fn feed(mut feeder: Box<Feeder>) {
         }
     }
     calls.clear();
-    calls.extend(feeder.calls.drain(..).map(start));
+    calls.extend(feeder.calls().drain(..).map(start));
     while let Some(done) = calls.next().await {
         feeder.finish(done, engine.now());
     }

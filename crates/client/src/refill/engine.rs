@@ -1,7 +1,10 @@
 //! What a client's handles, feeders and heartbeat share.
 
 use std::{
-    sync::{Arc, atomic::AtomicU64},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -12,7 +15,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::open_sequences::OpenSequences;
+use super::{calendar::Today, open_sequences::OpenSequences};
 use crate::{
     buffer::{bell::Bell, open::OpenSequence},
     clock::{Clock, MILLI},
@@ -21,6 +24,12 @@ use crate::{
 
 /// How often the store is checked, demand measured, and metrics published.
 pub(crate) const TICK: Duration = Duration::from_secs(1);
+
+/// A counter is idle once nobody has taken an ID for this long.
+pub(super) const IDLE: Duration = Duration::from_secs(2);
+
+/// How often a feeder looks whether the date is known again, while callers wait for that.
+pub(super) const CLOCK_POLL: Duration = Duration::from_millis(5);
 
 /// How long closing waits for unused IDs to be given back.
 const CLOSING: Duration = Duration::from_secs(3);
@@ -81,6 +90,44 @@ impl Engine {
         Now { at: Instant::now(), store, readings: self.clock.readings() }
     }
 
+    /// Does what a feeder's look at the calendar calls for. Returns `None` if it has no date.
+    pub(super) fn heed(&self, sequence: &Arc<OpenSequence>, today: Today) -> Option<()> {
+        match today {
+            Today::Same | Today::New => return Some(()),
+            Today::Unknown | Today::Ahead(None) => self.read_clock.ring(),
+            Today::Ahead(Some(error)) => self.close_sequence(sequence, &error),
+            Today::Unprintable(_) => {}
+        }
+        None
+    }
+
+    /// Acts on the success or failure of any call. Returns whether a floor is needed, if it shows.
+    pub(super) fn note(&self, sequence: &Arc<OpenSequence>, error: Option<&Error>) -> Option<bool> {
+        match error {
+            Some(error @ (Error::NotFound { .. } | Error::Conflict { .. })) => {
+                self.close_sequence(sequence, error);
+                None
+            }
+            Some(Error::NeedsFloor { .. }) => Some(true),
+            Some(_) => None,
+            None => Some(false),
+        }
+    }
+
+    /// Whether the store's mark has changed since `seen`, which is brought up to date.
+    pub(super) fn has_changed(&self, seen: &mut u64) -> bool {
+        let changes = self.changes.load(Relaxed);
+        std::mem::replace(seen, changes) != changes && self.omitted != Some(Safeguard::Report)
+    }
+
+    /// The error for a caller whose deadline has passed, given why the last lease failed.
+    pub(super) fn overdue(&self, failure: Option<&Error>) -> Error {
+        failure.cloned().unwrap_or_else(|| Error::Unavailable {
+            store: self.broker.store().url().to_owned(),
+            cause: format!("no lease within the deadline of {:?}", self.deadline),
+        })
+    }
+
     /// Closes all partitions of `sequence` with `error`. Opening its name again starts afresh.
     pub fn close_sequence(&self, sequence: &Arc<OpenSequence>, error: &Error) {
         let mut open_sequences = self.open_sequences.write();
@@ -93,7 +140,7 @@ impl Engine {
     pub fn close(&self) {
         let mut open_sequences = self.open_sequences.write();
         open_sequences.is_closed = true;
-        open_sequences.partitions().iter().for_each(|open| open.close(&Error::Closed));
+        open_sequences.partitions(|_| true).iter().for_each(|open| open.close(&Error::Closed));
     }
 
     /// Closes, waits for the feeders to give their IDs back, and lets go of the store.

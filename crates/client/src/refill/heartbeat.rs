@@ -17,6 +17,10 @@ use super::{
     engine::{Engine, TICK},
 };
 
+use crate::buffer::open::OpenPartition;
+
+const WOKEN_AT_ONCE: usize = 32;
+
 /// Reaches the store and the ledger. Returns the heartbeat, which runs for as long as it is polled.
 pub(crate) async fn start(engine: Arc<Engine>) -> Result<Work> {
     engine.broker.check_setup().await?;
@@ -25,7 +29,7 @@ pub(crate) async fn start(engine: Arc<Engine>) -> Result<Work> {
     Ok(Box::pin(async move {
         let warning = Box::pin(warn_of_weak_setup(&engine.broker));
         let ledger = Box::pin(watch_ledger(&engine, ledger_mark));
-        join4(beat(&engine, mark), ledger, renew_clock(&engine), warning).await;
+        join4(beat(&engine, mark), ledger, keep_time(&engine), warning).await;
     }))
 }
 
@@ -49,7 +53,7 @@ async fn beat(engine: &Engine, mut mark: String) {
                     tracing::info!("{} answers again", engine.broker.store().url());
                 }
                 if std::mem::replace(&mut mark, now) != mark {
-                    check_all(engine);
+                    check_all(engine).await;
                 }
             }
             Err(error) => {
@@ -70,21 +74,34 @@ async fn watch_ledger(engine: &Engine, mut mark: Option<String>) {
         if let Ok(now) = ledger.pulse().await
             && mark.replace(now.mark) != mark
         {
-            check_all(engine);
+            check_all(engine).await;
         }
     }
 }
 
-fn check_all(engine: &Engine) {
+async fn check_all(engine: &Engine) {
     engine.changes.fetch_add(1, Relaxed);
-    engine.open_sequences.read().partitions().iter().for_each(|open| open.bell.ring());
+    wake(engine, |_| true).await;
 }
 
-/// Keeps dates coming while `beat` waits for a store that is away.
-async fn renew_clock(engine: &Engine) {
+/// Keeps dates coming while `beat` waits for a store that is away, and has the partitions that
+/// were taken from measure their demand.
+async fn keep_time(engine: &Engine) {
     loop {
         sleep(TICK).await;
         engine.clock.renew();
+        wake(engine, |open| open.name.is_some() && open.was_taken_from()).await;
+    }
+}
+
+/// Wakes these feeders a few at a time, so that other work need not queue behind them all.
+async fn wake(engine: &Engine, which: impl Fn(&OpenPartition) -> bool) {
+    let partitions = engine.open_sequences.read().partitions(which);
+    for (index, open) in partitions.into_iter().enumerate() {
+        if index % WOKEN_AT_ONCE == WOKEN_AT_ONCE - 1 {
+            tokio::task::yield_now().await;
+        }
+        open.bell.ring();
     }
 }
 

@@ -1,14 +1,19 @@
-//! What keeps the buffers filled.
+//! What keeps the buffers filled, and serves the callers of strict sequences.
 //!
-//! Each open partition has a feeder: a state machine that says which calls to make to the broker,
-//! and does no I/O itself. A driver hands it the time, and makes those calls. The client's own
-//! thread is one driver; the in-memory client and the simulation are the others.
+//! Each buffered partition has a `feeder`, and each `strict` sequence has one for all its
+//! partitions. A feeder is a state machine that says which calls to make to the broker, and does no
+//! I/O itself. A driver hands it the time, and makes those calls. The client's own thread is one
+//! driver; the in-memory client and the simulation are the others.
 
-pub(crate) mod call;
+mod calendar;
+mod call;
+mod chore;
 mod demand;
 pub(crate) mod driver;
 pub(crate) mod engine;
 pub(crate) mod feeder;
 pub(crate) mod heartbeat;
 pub(crate) mod open_sequences;
+mod queue;
+pub(crate) mod strict;
 pub(crate) mod thread;

@@ -3,9 +3,11 @@
 use std::{
     collections::{HashMap, VecDeque},
     sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
 };
 
 use idlease_broker::Error;
+use tokio::time::Instant;
 
 use crate::{
     buffer::open::{OpenPartition, OpenSequence},
@@ -20,7 +22,7 @@ const EVICTION_TRIES: usize = 8;
 
 #[derive(Debug)]
 struct Entry {
-    /// For a partitioned sequence, this has no feeder, and refuses every call.
+    /// For a partitioned sequence that buffers, this has no feeder, and refuses every call.
     whole: Arc<OpenPartition>,
     partitions: HashMap<Arc<str>, Arc<OpenPartition>>,
 }
@@ -32,7 +34,12 @@ impl Entry {
 
     fn reading(&self) -> Reading {
         let fed = self.all().skip(usize::from(!self.partitions.is_empty()));
-        fed.map(|open| *open.reading.lock()).reduce(Reading::merge).unwrap_or_default()
+        let now = Instant::now();
+        let aged = |open: &Arc<OpenPartition>| {
+            let (reading, taken) = *open.reading.lock();
+            reading.aged(taken.map_or(Duration::ZERO, |taken| now - taken))
+        };
+        fed.map(aged).reduce(Reading::merge).unwrap_or_default()
     }
 
     fn publish(&self, reading: &Reading) {
@@ -71,7 +78,10 @@ impl OpenSequences {
 
     pub fn insert(&mut self, open: Arc<OpenPartition>) {
         let name = open.sequence.name.clone();
-        match (open.name.clone(), self.entries.get_mut(&name)) {
+        let known = open.sequence.known();
+        let key =
+            open.name.as_deref().map(|name| Arc::<str>::from(known.rules().partition_key(name)));
+        match (key, self.entries.get_mut(&name)) {
             (Some(partition), Some(entry)) => {
                 entry.partitions.insert(partition.clone(), open);
                 self.queue.push_back((name, partition));
@@ -109,8 +119,9 @@ impl OpenSequences {
         }
     }
 
-    pub fn partitions(&self) -> Vec<&Arc<OpenPartition>> {
-        in_order(self.entries.values().flat_map(Entry::all))
+    pub fn partitions(&self, which: impl Fn(&OpenPartition) -> bool) -> Vec<Arc<OpenPartition>> {
+        let all = self.entries.values().flat_map(Entry::all);
+        in_order(all.filter(|open| which(open))).into_iter().cloned().collect()
     }
 
     pub fn publish(&self) {

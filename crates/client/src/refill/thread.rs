@@ -11,9 +11,8 @@ use idlease_broker::{Error, Result};
 use tokio::{runtime::Handle, sync::watch, time::timeout};
 
 use super::{
-    driver::{self, Driver, Work},
+    driver::{self, Driver, Feed, Work},
     engine::{Engine, TICK},
-    feeder::Feeder,
 };
 
 /// Threads for floor hooks and DNS look-ups, started only when needed.
@@ -67,8 +66,8 @@ impl Driver for Thread {
         Box::pin(async { Ok(()) })
     }
 
-    fn feed(&self, feeder: Box<Feeder>) {
-        self.runtime.spawn(driver::feed(feeder));
+    fn feed(&self, feeder: Box<dyn Feed>) {
+        self.runtime.spawn(driver::feed(self.engine.clone(), feeder));
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {

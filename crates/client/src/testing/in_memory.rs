@@ -12,9 +12,8 @@ use crate::{
     client::Client,
     prefetch::Prefetch,
     refill::{
-        driver::{Driver, Work},
+        driver::{Driver, Feed, Step, Work},
         engine::{Engine, Now},
-        feeder::{Feeder, Step},
     },
 };
 
@@ -113,10 +112,11 @@ impl Driver for Inline {
         })
     }
 
-    fn feed(&self, feeder: Box<Feeder>) {
-        let partition = feeder.partition.clone();
+    fn feed(&self, feeder: Box<dyn Feed>) {
+        let partition = feeder.partition().clone();
         let state = Mutex::new((feeder, Now { at: Instant::now(), store: None, readings: 0 }));
-        partition.inbox.lock().inline = Some(Arc::new(Fed { memory: self.memory.clone(), state }));
+        let fed = Fed { engine: self.engine.clone(), memory: self.memory.clone(), state };
+        partition.inbox.lock().inline = Some(Arc::new(fed));
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
@@ -139,31 +139,33 @@ impl Drop for Inline {
 
 /// A feeder, and the time that it was last handed.
 struct Fed {
+    engine: Arc<Engine>,
     memory: Arc<InMemory>,
-    state: Mutex<(Box<Feeder>, Now)>,
+    state: Mutex<(Box<dyn Feed>, Now)>,
 }
 
 impl InlineFeeder for Fed {
-    fn serve(&self, count: u64) -> Reply {
+    fn serve(&self, count: u64, partition: Option<&Arc<str>>) -> Reply {
         self.memory.injected()?;
         // Opening has no buffer to fill. It fixes no date, so a test may still set an earlier one.
         if count == 0 {
             return Ok(Drawn::default());
         }
         let (feeder, now) = &mut *self.state.lock();
-        let mut answer = feeder.partition.enqueue(feeder.partition.inbox.lock(), count);
+        let open = feeder.partition();
+        let mut answer = open.enqueue(open.inbox.lock(), count, partition);
         loop {
             (now.store, now.readings) = (Some(self.memory.store.contents().now), now.readings + 1);
-            let step = feeder.step(|| *now);
-            if feeder.calls.is_empty() {
+            let step = feeder.step(&|| *now);
+            if feeder.calls().is_empty() {
                 match (answer.try_recv(), step) {
                     (Ok(Some(reply)), _) => return reply,
                     (Ok(None), Step::Wait { until, .. }) => now.at = until,
                     _ => return Err(Error::Closed),
                 }
             }
-            for call in std::mem::take(&mut feeder.calls) {
-                let done = pollster::block_on(call.run(&feeder.engine.broker));
+            for call in std::mem::take(feeder.calls()) {
+                let done = pollster::block_on(call.run(&self.engine.broker));
                 feeder.finish(done, *now);
             }
         }

@@ -12,9 +12,8 @@ use crate::{
     clock::Clock,
     prefetch::Prefetch,
     refill::{
-        driver::{self, Driver, Work},
+        driver::{self, Driver, Feed, Work},
         engine::{Engine, Safeguard},
-        feeder::Feeder,
     },
 };
 
@@ -50,8 +49,8 @@ impl Driver for Tasks {
         Box::pin(async { Ok(()) })
     }
 
-    fn feed(&self, feeder: Box<Feeder>) {
-        self.tasks.lock().spawn(driver::feed(feeder));
+    fn feed(&self, feeder: Box<dyn Feed>) {
+        self.tasks.lock().spawn(driver::feed(self.engine.clone(), feeder));
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {

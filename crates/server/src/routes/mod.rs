@@ -3,6 +3,7 @@
 mod health;
 mod next;
 mod page;
+mod partitions;
 mod peers;
 mod pools;
 mod print;
@@ -59,6 +60,7 @@ impl Routes {
             .merge(next::routes())
             .merge(segments::routes())
             .merge(sequences::routes())
+            .merge(partitions::routes())
             .merge(pools::routes())
             .merge(health::routes())
             .split_for_parts();

@@ -104,9 +104,9 @@ async fn take(
     Wanted { count, partition }: Wanted,
     headers: &HeaderMap,
 ) -> Result<Response, Problem> {
-    caller.must(Role::Take, name)?;
-    let count = check_count(count.unwrap_or(1), MAX_COUNT)?;
     let partition = partition.as_deref();
+    caller.must_in(app, Role::Take, name, partition).await?;
+    let count = check_count(count.unwrap_or(1), MAX_COUNT)?;
     let taken = recent.take(app, name, partition, count).await;
     let (numbers, batch) = taken.map_err(|error| app.refusal(name, error))?;
     let literals = [numbers.definition().format.as_deref(), partition];

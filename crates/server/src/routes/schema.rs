@@ -36,6 +36,9 @@ pub(super) struct Definition {
     reset: Option<String>,
     /// Whether each use names a partition.
     partitioned: Option<bool>,
+    /// Whether partitions are kept apart that differ only in letter case or Unicode form.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exact_partitions: Option<bool>,
     /// Whether IDs rise across all servers, at a round trip for each request.
     strict: Option<bool>,
     /// The distance between IDs; 1 by default.
@@ -68,6 +71,8 @@ impl TryFrom<Definition> for client::Definition {
         (definition.format, definition.timezone) = (given.format, given.timezone);
         definition.partitioned = given.partitioned.unwrap_or(false);
         definition.strict = given.strict.unwrap_or(false);
+        let folds = given.exact_partitions.map(|is_exact| !is_exact);
+        let definition = folds.into_iter().fold(definition, client::Definition::fold_partitions);
         Ok(given.above.into_iter().fold(definition, client::Definition::above))
     }
 }
@@ -75,6 +80,7 @@ impl TryFrom<Definition> for client::Definition {
 impl From<client::Definition> for Definition {
     fn from(stored: client::Definition) -> Definition {
         Definition {
+            exact_partitions: stored.folds_partitions().map(|folds| !folds),
             name: stored.name,
             start: Some(stored.start.to_string()),
             max: Some(stored.max.to_string()),

@@ -69,7 +69,7 @@ async fn lease(
     Query(size): Query<Size>,
     _: Body<Nothing>,
 ) -> Result<Json<Segments>, Problem> {
-    caller.must(Role::Take, &name)?;
+    caller.must_in(&app, Role::Take, &name, size.partition.as_deref()).await?;
     let count = check_count(size.count, MAX_LEASE)?;
     let batch = open(&app, &name, size.partition.as_deref()).await?.take(count).await?;
     let segments = batch.segments().map(|segment| Segment {

@@ -17,7 +17,7 @@ use crate::{
     caller::Caller,
     extract::{Body, Name, Nothing, Query},
     problem::Problem,
-    tokens::Role,
+    tokens::{Part, Role},
 };
 
 pub(super) fn routes() -> Documented {
@@ -41,7 +41,8 @@ struct Sequences {
 )]
 async fn list(State(app): State<Arc<App>>, caller: Caller) -> Result<Json<Sequences>, Problem> {
     let all = app.client.list().await?.into_iter();
-    let sequences = all.filter(|each| caller.has(Role::Read, &each.name)).map(Into::into).collect();
+    let sequences =
+        all.filter(|each| caller.has(Role::Read, &each.name, Part::Any)).map(Into::into).collect();
     Ok(Json(Sequences { sequences }))
 }
 
@@ -104,7 +105,7 @@ async fn show(
     Name(name): Name,
     Query(Which { partition }): Query<Which>,
 ) -> Result<Json<Status>, Problem> {
-    caller.must(Role::Read, &name)?;
+    caller.must_in(&app, Role::Read, &name, partition.as_deref()).await?;
     Ok(Json(app.on(&name, app.client.show(&name, partition.as_deref())).await?.into()))
 }
 
@@ -201,7 +202,7 @@ async fn parse(
     Name(name): Name,
     Query(Printed { number }): Query<Printed>,
 ) -> Result<Json<Number>, Problem> {
-    caller.must(Role::Read, &name)?;
+    caller.must_for(Role::Read, &name, Part::Any)?;
     let number = app.on(&name, app.client.definition(&name)).await?.parse(&number)?;
     Ok(Json(Number {
         number: number.to_string(),

@@ -9,6 +9,8 @@ mod lifecycle;
 mod outages;
 mod partitions;
 mod strict;
+mod tenants;
+mod transactions;
 
 use std::time::Duration;
 

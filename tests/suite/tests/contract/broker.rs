@@ -121,7 +121,10 @@ pub async fn deleted_ids_do_not_return(subject: &Subject) {
 pub async fn names_and_partitions_are_exact_text(subject: &Subject) {
     let broker = subject.broker();
     for name in ["Text", "text", "téxt"] {
-        broker.create_new(&Definition::new(name).partitioned()).await.unwrap();
+        broker
+            .create_new(&Definition::new(name).partitioned().fold_partitions(false))
+            .await
+            .unwrap();
     }
     let partitions =
         ["a", "A", "á", "a/b", "{x}", "'; DROP TABLE x; --", "?$1%", "租户😀", &"x".repeat(128)];

@@ -22,7 +22,10 @@ async fn first_id(broker: &Broker, name: &str, partition: Option<String>, count:
 /// Two processes create the same sequences and partitions at once, in opposite orders.
 async fn each_gets_its_own_answer(url: &str) {
     let [first, second] = [(); 2].map(|()| Broker::new(url, None, "crowd").unwrap());
-    first.create_new(&Definition::new("tenants").partitioned()).await.unwrap();
+    first
+        .create_new(&Definition::new("tenants").partitioned().fold_partitions(false))
+        .await
+        .unwrap();
     let take = async |broker: &Broker, index: u64| {
         let created = broker.create_new(&Definition::new(name(index)).start(index as i64)).await;
         assert!(matches!(created, Ok(()) | Err(Error::Conflict { .. })), "{created:?}");

@@ -38,6 +38,7 @@ fn model(is_redis: bool) -> Arc<dyn Store> {
 async fn hold_to_contract(store: Arc<dyn Store>, ledger: Option<Arc<dyn Store>>) {
     let subject = Subject(store, ledger);
     store::leases_check_every_condition(&subject).await;
+    store::a_lease_opens_only_a_counter_that_is_as_expected(&subject).await;
     store::writes_check_every_condition(&subject).await;
     store::a_record_is_created_once(&subject).await;
     broker::leases_never_overlap(&subject).await;

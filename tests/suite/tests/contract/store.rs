@@ -3,8 +3,8 @@
 use idlease_broker::{
     Counter, Definition, Period, Want,
     store::{
-        Change, CounterId, CounterWrite, LeaseRequest, Leased, Registry, Revision, RunId, Snapshot,
-        Value, Write,
+        Change, CounterId, CounterWrite, FloorEpoch, Guard, LeaseReply, LeaseRequest, Leased,
+        Opening, PrimaryEpoch, Proof, Registry, Revision, RunId, Snapshot, Taker, Value, Write,
     },
 };
 
@@ -53,9 +53,9 @@ pub async fn leases_check_every_condition(subject: &Subject) {
             .await
             .unwrap()
     );
-    let (lineage, revision, run) = (write.lineage.clone(), write.revision, guard.run);
-    let good =
-        LeaseRequest { counter, lineage, revision, run, last: 10, limit: 1000, least: 5, most: 50 };
+    let (revision, run) = (write.revision, guard.run);
+    let good = request(&write, counter, Proof::Run(run));
+    let (floor_epoch, primary_epoch) = epochs(&guard);
 
     let valueless =
         CounterId { period: Period::from_bits(0x1414 << 48 | 1), ..good.counter.clone() };
@@ -64,10 +64,11 @@ pub async fn leases_check_every_condition(subject: &Subject) {
     );
     let mut refused = vec![
         LeaseRequest { revision: Revision(revision.0 - 1), ..good.clone() },
-        LeaseRequest { run: RunId(run.0 - 1), ..good.clone() },
+        LeaseRequest { proof: Proof::Run(RunId(run.0 - 1)), ..good.clone() },
+        LeaseRequest { proof: Proof::Epochs(Some(FloorEpoch(1)), primary_epoch), ..good.clone() },
+        LeaseRequest { proof: Proof::Epochs(None, PrimaryEpoch(1)), ..good.clone() },
         LeaseRequest { last: 11, ..good.clone() },
         LeaseRequest { limit: 14, ..good.clone() },
-        LeaseRequest { least: 91, most: 91, ..good.clone() },
         LeaseRequest { counter: CounterId::of("unknown"), ..good.clone() },
         LeaseRequest { counter: valueless, last: -1, ..good.clone() },
     ];
@@ -77,13 +78,70 @@ pub async fn leases_check_every_condition(subject: &Subject) {
             .map(|_| LeaseRequest { lineage: Some("other".into()), ..good.clone() }),
     );
     for request in refused {
-        assert_eq!(store.lease(&request).await, Ok(None), "{request:?}");
+        assert_eq!(store.lease(request.clone()).await, Ok(LeaseReply::Refused), "{request:?}");
     }
-    let granted = |after, through| Ok(Some(Leased { after, through, ceiling: 100 }));
-    assert_eq!(store.lease(&good).await, granted(10, 60));
-    assert_eq!(store.lease(&LeaseRequest { limit: 70, ..good.clone() }).await, granted(60, 70));
-    assert_eq!(store.lease(&good).await, granted(70, 100));
-    assert_eq!(store.lease(&good).await, Ok(None));
+    let is_short = async |request| matches!(store.lease(request).await, Ok(LeaseReply::Short(..)));
+    let granted =
+        |after, through, ceiling| Ok(LeaseReply::Leased(Leased { after, through, ceiling, run }));
+    assert!(is_short(LeaseRequest { least: 91, most: 91, ..good.clone() }).await);
+    assert_eq!(store.lease(good.clone()).await, granted(10, 60, 100));
+    assert_eq!(store.lease(LeaseRequest { limit: 70, ..good.clone() }).await, granted(60, 70, 100));
+    let proof = Proof::Epochs(Some(floor_epoch), primary_epoch);
+    assert_eq!(store.lease(LeaseRequest { proof, ..good.clone() }).await, granted(70, 100, 100));
+    assert!(is_short(good.clone()).await);
+    assert_eq!(
+        store.lease(LeaseRequest { reserve: Some(7), ..good }).await,
+        granted(100, 150, 157)
+    );
+}
+
+pub async fn a_lease_opens_only_a_counter_that_is_as_expected(subject: &Subject) {
+    let (store, (snapshot, write)) = (&subject.0, in_use(subject, "open").await);
+    let lease = async |counter: &CounterId, replaces, run, at_least| {
+        let mut guard = snapshot.cell.guard.clone().unwrap();
+        (guard.revision, guard.run, guard.ceiling) = (Revision(run), RunId(run), 1000);
+        let opening = Some(Opening { replaces: Revision(replaces), guard, at_least });
+        let request =
+            LeaseRequest { opening, ..request(&write, counter.clone(), Proof::Run(RunId(run))) };
+        match store.lease(request).await.unwrap() {
+            LeaseReply::Leased(leased) => Some(leased.after),
+            _ => None,
+        }
+    };
+    let new = CounterId { period: Period::from_bits(0x1414 << 48 | 1), ..CounterId::of("open") };
+    assert_eq!(lease(&new, 6, 7, 20).await, None, "it has no guard to replace");
+    assert_eq!(lease(&new, 0, 7, 20).await, Some(20));
+    assert_eq!(lease(&new, 0, 7, 20).await, Some(70), "a repeat does not open it again");
+    assert_eq!(lease(&new, 0, 8, 20).await, None);
+    assert_eq!(lease(&new, 7, 8, 20).await, Some(120), "no value is lowered");
+    assert_eq!(lease(&new, 8, 9, 500).await, Some(500));
+    if snapshot.server.is_some() {
+        let unregistered = CounterId { partition: Some("p".into()), ..new };
+        assert_eq!(lease(&unregistered, 0, 7, 20).await, None);
+    }
+}
+
+fn request(write: &Write, counter: CounterId, proof: Proof) -> LeaseRequest {
+    LeaseRequest {
+        counter,
+        lineage: write.lineage.clone(),
+        revision: write.revision,
+        proof,
+        last: 10,
+        limit: 1000,
+        least: 5,
+        most: 50,
+        opening: None,
+        reserve: None,
+        taker: Taker::Client,
+        may_be_locked: false,
+    }
+}
+
+/// As they are stored.
+fn epochs(guard: &Guard) -> (FloorEpoch, PrimaryEpoch) {
+    let stored: serde_json::Value = serde_json::from_str(&guard.encode()).unwrap();
+    (FloorEpoch(stored["era"].as_i64().unwrap()), PrimaryEpoch(stored["life"].as_i64().unwrap()))
 }
 
 pub async fn writes_check_every_condition(subject: &Subject) {

@@ -10,7 +10,10 @@ use std::sync::Arc;
 
 use idlease_broker::{
     Broker, Counter, Definition, Period, Result, Want,
-    store::{Address, CounterId, LeaseRequest, Registry, Snapshot, Store, Write},
+    store::{
+        Address, CounterId, LeaseReply, LeaseRequest, Proof, Registry, Snapshot, Store, Taker,
+        Write,
+    },
 };
 
 /// The store at `url`, which need not exist.
@@ -40,11 +43,15 @@ async fn with_orders(url: &str) -> (Arc<dyn Store>, LeaseRequest) {
         counter: CounterId::of("orders"),
         lineage: None,
         revision: record.unwrap().revision,
-        run: cell.guard.unwrap().run,
+        proof: Proof::Run(cell.guard.unwrap().run),
         last: 0,
         limit: i64::MAX,
         least: 1,
         most: 1,
+        opening: None,
+        reserve: None,
+        taker: Taker::Client,
+        may_be_locked: false,
     };
     (store, lease)
 }
@@ -55,7 +62,10 @@ async fn read(store: &Arc<dyn Store>) -> Result<Snapshot> {
 
 /// The ID that a lease of one gives, unless it is refused.
 async fn take(store: &Arc<dyn Store>, lease: &LeaseRequest) -> Result<Option<i64>> {
-    Ok(store.lease(lease).await?.map(|leased| leased.through))
+    Ok(match store.lease(lease.clone()).await? {
+        LeaseReply::Leased(leased) => Some(leased.through),
+        _ => None,
+    })
 }
 
 /// A write that has the conditions of `lease`, and changes nothing.

@@ -127,7 +127,7 @@ fn the_error_says_what_happened_and_what_to_do() {
     assert!(last_known >= ceiling && !error.is_retryable());
     let store = redis.url_as("app", "***");
     let words = [
-        "sequence \"orders\" needs a floor: Redis restarted or failed over",
+        "sequence \"orders\" needs a floor: the store restarted, failed over",
         &format!("The last value known is {}", last_known.unwrap()),
         &format!("`idlease --store '{store}' --prefix shop recover orders --above ID`"),
         "ledger",

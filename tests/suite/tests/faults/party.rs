@@ -90,7 +90,7 @@ impl Party {
                     patiently(|| self.take(0, LEASEFUL)).is_err()
                 });
                 stoppage(|| self.take(0, LEASEFUL));
-                self.recover(None);
+                self.recover(self.partition().filter(|_| self.definition.format.is_none()));
             }
         }
         self.lease_everywhere();

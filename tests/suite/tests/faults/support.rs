@@ -171,6 +171,7 @@ pub fn use_fully(client: &Client) -> Result<()> {
         let rows = client.sequence("rows").await?.partition("north").await?;
         for sequence in [client.sequence("orders").await?, rows] {
             assert_eq!(sequence.take(20_000).await?.next(), Some(1));
+            assert_eq!(sequence.take(20_000).await?.next(), Some(20_001));
         }
         assert_eq!(client.list().await?.len(), 2);
         client.delete("rows").await

@@ -8,7 +8,7 @@ use idlease_suite::SqliteFile;
 use crate::{
     party::{Party, Remedy},
     support::{PATIENCE, delete},
-    trial::{DATED, SEQUENCES, Trial},
+    trial::{DATED, SEQUENCES, STRICT, Trial},
 };
 
 /// Makes a test of each `name: |servers, trial| steps`. The trial has worked once by then.
@@ -73,7 +73,7 @@ macro_rules! lost_keys {
             counter_deleted: |redis, trial| { delete(redis, "*:counter*"); trial.expect(NeedsFloor) },
             registry_hash_deleted: |redis, trial| {
                 delete_guards(redis);
-                trial.expect_of(&[DATED], NeedsFloor)
+                trial.expect_of(&[DATED, STRICT], NeedsFloor)
             },
             eviction: |redis, trial| { evict(redis); trial.expect(NeedsFloor) },
             restart_empty: |redis, trial| { redis.restart_empty(); trial.expect(NeedsFloor) },
@@ -238,15 +238,9 @@ fn evict(redis: &Redis) {
     redis.set("maxmemory", "0");
 }
 
-/// Of each registry, deletes the one hash that holds the guard of the trial's partition.
+/// Of each registry, deletes the one hash that it has: that of the trial's partition.
 fn delete_guards(redis: &Redis) {
-    let hashes = redis.keys("*:guards:*");
-    let mut shards = (0..).map(|shard| format!(":guards:{shard}"));
-    let used = shards.find(|shard| {
-        let hash = hashes.iter().find(|hash| hash.ends_with(shard)).unwrap();
-        redis.query::<usize>(&["HLEN", hash]) > 1
-    });
-    delete(redis, &format!("*{}", used.unwrap()));
+    delete(redis, "*:guards:*");
 }
 
 fn survive_the_harmless(redis: &Redis, trial: &Trial) {

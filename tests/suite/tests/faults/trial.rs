@@ -15,7 +15,9 @@ use crate::{
 };
 
 /// A plain, a dated and a strict sequence. In the rig's cluster, one primary holds all three.
-pub const SEQUENCES: [&str; 3] = ["tickets", DATED, "events"];
+/// The last two have partitions.
+pub const SEQUENCES: [&str; 3] = ["tickets", DATED, STRICT];
+pub const STRICT: &str = "events";
 pub const DATED: &str = "receipts";
 
 pub struct Trial(Vec<(String, Party)>);
@@ -26,7 +28,7 @@ impl Trial {
         static PREFIXES: AtomicU32 = AtomicU32::new(0);
         let [plain, dated, strict] = SEQUENCES.map(Definition::new);
         let dated = dated.format("{partition}-{yyyy}-{seq:14}").timezone("UTC").partitioned();
-        let definitions = [plain, dated, strict.strict()];
+        let definitions = [plain, dated, strict.strict().partitioned()];
 
         let mut parties = Vec::new();
         for remedy in remedies {

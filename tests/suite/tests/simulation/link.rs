@@ -7,8 +7,8 @@ use futures_util::FutureExt;
 use idlease_broker::{
     Broker, Error, Floor, Result,
     store::{
-        Change, CounterId, LeaseRequest, Leased, LedgerId, Pulse, Revision, Scan, Snapshot, Store,
-        Write,
+        Change, CounterId, LeaseReply, LeaseRequest, LedgerId, Pulse, Revision, Scan, Snapshot,
+        Store, Write,
     },
 };
 use idlease_client::Safeguard;
@@ -84,10 +84,9 @@ pub fn broker(world: &Arc<World>, route: Route) -> Broker {
     broker.set_floor_hook(
         NAME.to_owned(),
         Arc::new(move |request| {
-            let highest = world
-                .printed
-                .lock()
-                .highest(request.partition.as_deref(), request.period.unwrap_or_default());
+            let partition = request.partition.as_deref().map(str::to_lowercase);
+            let period = request.period.unwrap_or_default();
+            let highest = world.printed.lock().highest(partition.as_deref(), period);
             Box::pin(async move {
                 sleep(Duration::from_millis(fastrand::u64(..1500))).await;
                 Ok(highest.map(Floor::serial).into())
@@ -188,11 +187,14 @@ impl Store for Link {
         .await
     }
 
-    async fn lease(&self, request: &LeaseRequest) -> Result<Option<Leased>> {
-        let (request, removed) = (request.clone(), self.world.removed);
+    async fn lease(&self, request: LeaseRequest) -> Result<LeaseReply> {
+        let removed = self.world.removed.filter(|_| !self.is_ledger);
         self.call(move |node| {
             let mut request = request.clone();
             let mut contents = node.store.contents();
+            if removed == Some(Removed::Registry) {
+                contents.registries.insert(NAME.to_owned());
+            }
             match (removed, contents.cells.get_mut(&request.counter)) {
                 (Some(Removed::OwnLastSegment), _) => request.last = i64::MIN,
                 (Some(Removed::MissingCounter), Some(cell)) if cell.value.is_none() => {
@@ -204,7 +206,9 @@ impl Store for Link {
                 _ => {}
             }
             drop(contents);
-            ready(node.store.lease(&request))
+            let reply = ready(node.store.lease(request.clone()));
+            tracing::info!(now = node.store.contents().now, ?request, ?reply);
+            reply
         })
         .await
     }

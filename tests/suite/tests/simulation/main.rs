@@ -23,7 +23,7 @@ use world::{Operator, Setup, World};
 
 type Scene = (Setup, Operator);
 
-const SCENES: [Scene; 20] = [
+const SCENES: [Scene; 23] = [
     (Setup::Ledger, Operator::Idle),
     (Setup::AppendOnly, Operator::Idle),
     (Setup::Volatile, Operator::Idle),
@@ -32,6 +32,9 @@ const SCENES: [Scene; 20] = [
     (Setup::PromotedSql, Operator::Idle),
     (Setup::Sql, Operator::SkipsAhead),
     (Setup::Ledger, Operator::SkipsAhead),
+    (Setup::Ledger, Operator::ManagesTenants),
+    (Setup::AppendOnly, Operator::ManagesTenants),
+    (Setup::Volatile, Operator::ManagesTenants),
     (Setup::Volatile, Operator::GivesFloors),
     (Setup::PromotedSql, Operator::GivesFloors),
     (Setup::Sql, Operator::Redefines),

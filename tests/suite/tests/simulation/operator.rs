@@ -10,7 +10,7 @@ use idlease_client::{Alteration, Definition, Error, Floor, Period, Recovery, Res
 
 use crate::{
     link::{self, Route},
-    printed::{PARTITIONS, Print},
+    printed::{PARTITIONS, Print, spelling},
     process::pause,
     world::{NAME, Operator, World},
 };
@@ -38,6 +38,7 @@ pub async fn act(world: &Arc<World>) {
     match world.operator {
         Operator::Idle | Operator::GivesFloors => {}
         Operator::SkipsAhead => make_room_for_other_ids(world, &broker).await,
+        Operator::ManagesTenants => manage_tenant(world, &broker).await,
         Operator::Redefines => redefine(world, &broker).await,
         Operator::Moves => {
             move_to_another_store(world, &broker).await;
@@ -69,10 +70,26 @@ async fn make_room_for_other_ids(world: &World, broker: &Broker) {
         (recovery, Some(partition)) if !is_for_all => recovery.partition(partition),
         (recovery, _) => recovery.all_partitions(),
     };
-    if insist(|| broker.recover(recovery())).await.is_ok() {
+    let is_done = match partition.filter(|_| fastrand::bool()).map(spelling) {
+        Some(partition) => {
+            insist(|| broker.set_partition(NAME, &partition, floor.into())).await.is_ok()
+        }
+        None => insist(|| broker.recover(recovery())).await.is_ok(),
+    };
+    if is_done {
         (highest() + 1..=floor)
             .for_each(|id| world.printed.lock().add(Print::of_id(partition, id)));
     }
+}
+
+/// Deletes a partition, or gives it a start that may lie far below what it has printed.
+async fn manage_tenant(world: &World, broker: &Broker) {
+    let partition = spelling(PARTITIONS[fastrand::usize(..PARTITIONS.len())]);
+    let outcome = match fastrand::bool() {
+        true => broker.delete_partition(NAME, &partition).await.map(drop),
+        false => broker.set_partition(NAME, &partition, Floor::serial(fastrand::i64(..300))).await,
+    };
+    tracing::info!(now = world.now(), partition, ?outcome);
 }
 
 /// Stands in for a floor hook: whenever the sequence has stopped, it gives what is in use.

@@ -17,6 +17,11 @@ pub struct Print {
 /// The partitions that processes use.
 pub const PARTITIONS: [&str; 2] = ["a", "b"];
 
+/// One of the ways to spell a partition.
+pub fn spelling(partition: &str) -> String {
+    if fastrand::bool() { partition.to_uppercase() } else { partition.to_owned() }
+}
+
 impl Print {
     pub fn of_id(partition: Option<&'static str>, id: i64) -> Print {
         let text = format!("{id}\t{}", partition.unwrap_or_default());
@@ -24,10 +29,16 @@ impl Print {
     }
 
     pub fn of_number(number: &Number, prints_partition: bool) -> Print {
-        let partition = PARTITIONS.into_iter().find(|&each| number.partition() == Some(each));
+        let partition = number.partition().map(str::to_lowercase);
+        let partition = PARTITIONS.into_iter().find(|&each| partition.as_deref() == Some(each));
         let unprinted = partition.filter(|_| !prints_partition).unwrap_or_default();
         let (period, serial) = (number.period().unwrap_or_default(), number.serial());
-        Print { text: format!("{number}\t{unprinted}"), partition, period, serial }
+        Print {
+            text: format!("{number}\t{unprinted}").replace('A', "a").replace('B', "b"),
+            partition,
+            period,
+            serial,
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use crate::{
     link::{self, Removed, Route},
-    printed::{PARTITIONS, Print},
+    printed::{PARTITIONS, Print, spelling},
     world::{NAME, Operator, Setup, World},
 };
 
@@ -172,13 +172,13 @@ impl Handle {
         let partition = fastrand::choice(PARTITIONS).filter(|_| numbers.definition().partitioned);
         if numbers.definition().format.is_some() {
             if let Some(partition) = partition {
-                numbers = numbers.partition(partition).await?;
+                numbers = numbers.partition(&spelling(partition)).await?;
             }
             return Ok(Handle::Numbers(numbers));
         }
         let mut ids = client.sequence(NAME).await?;
         if let Some(partition) = partition {
-            ids = ids.partition(partition).await?;
+            ids = ids.partition(&spelling(partition)).await?;
         }
         let cursor = fastrand::bool().then(|| Box::new(ids.cursor()));
         Ok(Handle::Ids(ids, partition, cursor))

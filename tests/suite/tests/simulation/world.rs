@@ -33,6 +33,8 @@ pub enum Setup {
 pub enum Operator {
     Idle,
     SkipsAhead,
+    /// Starts and deletes partitions.
+    ManagesTenants,
     /// There is no floor hook.
     GivesFloors,
     Redefines,
@@ -102,8 +104,8 @@ impl World {
     pub async fn new((setup, operator): (Setup, Operator), removed: Option<Removed>) -> Arc<World> {
         // A small range keeps reserves and margins small, so that faults cross them.
         let mut definition = Definition::new(NAME).max(10_000);
-        definition.partitioned = fastrand::bool();
-        definition.strict = fastrand::u8(..8) == 0;
+        definition.partitioned = fastrand::bool() || operator == Operator::ManagesTenants;
+        definition.strict = fastrand::u8(..5) == 0;
         if fastrand::u8(..4) == 0 && setup != Setup::RestoredSql && operator != Operator::SkipsAhead
         {
             let prefix =
@@ -165,7 +167,14 @@ impl World {
 
     /// The definition that processes ensure.
     pub fn definition(&self) -> Definition {
-        self.definition.lock().clone()
+        let definition = self.definition.lock().clone();
+        let prints_partition =
+            definition.format.as_ref().is_some_and(|f| f.contains("{partition}"));
+        if definition.partitioned || prints_partition {
+            definition.fold_partitions(true)
+        } else {
+            definition
+        }
     }
 
     pub fn set_definition(&self, definition: Definition) {

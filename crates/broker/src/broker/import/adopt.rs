@@ -2,20 +2,25 @@
 
 use std::collections::BTreeMap;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
+
 use super::{Action, Imported, Series};
 use crate::{
     Advice, Broker, CachedRecord, Counter, Period, Rules,
-    broker::errors::check_not_moved,
+    broker::{AT_ONCE, errors::check_not_moved},
     decide::{
         View,
-        step::{Depth, Goal},
+        step::{Depth, Goal, Place},
         succession,
     },
     error::{Error, Result},
-    record::{Record, State},
-    store::CounterId,
+    record::{Moved, Record, State},
+    store::{CounterId, CounterWrite},
     token::{FloorEpoch, PrimaryEpoch},
 };
+
+/// More counters than this would keep Redis busy for too long if they were written at once.
+const COUNTERS_AT_ONCE: usize = 2000;
 
 impl Broker {
     /// Says what [`Broker::adopt`] would do, or why it cannot. It writes nothing.
@@ -35,8 +40,11 @@ impl Broker {
             && let Some(moved) = &view.record.moved
             && series.record.id != view.record.id
             && series.source.as_ref() != Some(&moved.to)
+            && !self.is_half_written(view)
+            && let Err(Error::Conflict { name, reason }) = check_not_moved(view)
         {
-            check_not_moved(view)?;
+            let advice = "To bring another sequence here, import it under a new name or prefix";
+            return Err(Error::Conflict { name, reason: format!("{reason}. {advice}") });
         }
         if let Some(moved) = &series.record.moved
             && here.as_ref().is_none_or(|view| view.record.moved.is_some())
@@ -81,7 +89,10 @@ impl Broker {
             Some(_) => Action::Keep,
         };
         let has_manifest = series.record.manifest.is_some();
-        Ok(Imported { definition: rules.definition().clone(), action, above, has_manifest })
+        let is_present = |id: &&CounterId| id.partition.is_some() && id.period == period;
+        let partitions = series.counters.keys().filter(is_present).count();
+        let definition = rules.definition().clone();
+        Ok(Imported { definition, action, above, partitions, has_manifest })
     }
 
     /// Fails if a counter needs a floor: an old source's value must not be taken for one.
@@ -124,25 +135,57 @@ impl Broker {
             view.record.swept = series.record.swept;
             // One that moved away is coming back, and brings all that it had here.
             match &found {
-                Some(old) if old.record.moved.is_some() => {
+                Some(old) if old.record.moved.is_some() && !self.is_half_written(old) => {
                     let next = old.record.generation.saturating_add(1);
                     view.record.generation = view.record.generation.max(next);
                 }
                 Some(tombstone) => view.record = succession::successor(&view, tombstone)?,
                 None => {}
             }
-            // Clocks differ, so every period that is not closed may still be leased from here.
+            // Closed periods come too: a tombstone is made from what they have printed.
             let mut values: BTreeMap<_, _> = kept.keys().map(|id| (id.clone(), -1)).collect();
-            values.extend(series.counters_from(view.record.open_from));
+            values.extend(series.counters.clone());
             let counters = values.into_iter().map(|(id, value)| {
                 let old = kept.remove(&id).unwrap_or_default();
                 succession::first_counter(&view, id, value, &old)
             });
-            if self.put_first(&view, found.as_ref(), counters.collect()).await? {
+            if self.put_arrival(&view, found.as_ref(), counters.collect()).await? {
                 self.make_durable(&view).await?;
                 return self.settle_record(name, Depth::LastWord).await.map(drop);
             }
         }
+    }
+
+    /// [`Broker::put_first`] for any number of counters. Where they take many writes, the sequence
+    /// is out of service until the last.
+    async fn put_arrival(
+        &self,
+        view: &View,
+        old: Option<&View>,
+        counters: Vec<CounterWrite>,
+    ) -> Result<bool> {
+        if !view.is_redis() || counters.len() <= COUNTERS_AT_ONCE {
+            return self.put_first(view, old, counters).await;
+        }
+        let moved = Some(Moved { to: self.address_of(&view.id.sequence), has_arrived: false });
+        let closed = View { record: Record { moved, ..view.record.clone() }, ..view.clone() };
+        if !self.put_first(&closed, old, Vec::new()).await? {
+            return Ok(false);
+        }
+        let is_ours = |now: &View| now.record.floor_epoch == view.record.floor_epoch;
+        let Some(now) = self.peek(&view.id).await?.filter(is_ours) else { return Ok(false) };
+        let now = View { server: view.server.clone(), ..now };
+        let open = now.record_write(Record { moved: None, ..now.record.clone() });
+        Ok(self.write_counters(Place::Store, &now, &counters).await?
+            && self.write_at(Place::Store, &open).await?)
+    }
+
+    /// Whether [`Broker::put_arrival`] was cut short.
+    fn is_half_written(&self, view: &View) -> bool {
+        view.record
+            .moved
+            .as_ref()
+            .is_some_and(|moved| moved.to == self.address_of(&view.id.sequence))
     }
 
     /// Raises a sequence that exists here to the source's floor and counters.
@@ -164,25 +207,28 @@ impl Broker {
             // Past periods' counters are not raised. So they are closed, even to a slower clock.
             let present = view.current_period();
             let has_past = series.counters.keys().any(|id| id.period < present);
-            let open_from = if has_past { present } else { Period::NONE };
-            record.open_from = record.open_from.max(theirs.open_from).max(open_from);
+            let closed = if has_past { present } else { Period::NONE };
+            let open_from = theirs.open_from.max(closed.first(view.rules.printed()));
+            record.open_from = record.open_from.max(open_from);
+            record.swept = record.swept.max(theirs.swept).max(closed);
             record.original = record.original.or(theirs.original.clone());
             Ok(Some(record))
         };
         let name = &theirs.definition.name;
         let view = self.change_record_alone(name, merged).await?;
         let view = view.ok_or_else(|| self.not_found(name, None))?;
-        for (id, value) in series.counters_from(view.record.open_from) {
-            let counter = Counter::new(&CachedRecord::of(&view), id.partition, id.period);
+        let (cached, floor_epoch) = (&CachedRecord::of(&view), view.record.floor_epoch);
+        let raise = async |(id, value): (CounterId, i64)| {
+            let counter = Counter::new(cached, id.partition, id.period);
             // This fails if the counter needs a floor, so that the value cannot be taken for one.
             self.check(&counter).await?;
-            let floor = Some((view.record.floor_epoch, Some(value)));
-            self.settle_counter(
-                &counter,
-                Goal { floor, must_read_ledger: true, ..Goal::default() },
-            )
-            .await?;
-        }
+            let floor = Some((floor_epoch, Some(value)));
+            let goal = Goal { floor, must_read_ledger: true, ..Goal::default() };
+            self.settle_counter(&counter, goal).await.map(drop)
+        };
+        let open: Vec<_> =
+            series.counters_from(view.record.open_from.within(view.rules.reset())).collect();
+        stream::iter(open).map(raise).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
         self.make_durable(&view).await?;
         self.announce().await
     }

@@ -1,9 +1,9 @@
 //! Reading the counters of other systems. Some store their last ID and some their next, so
 //! starting above the stored value is safe for all.
 
-use super::{Import, Series, System};
+use super::{Import, Series, System, pattern};
 use crate::{
-    Definition,
+    Broker, Definition,
     error::{Error, Result, invalid},
     store::{Address, redact, redis::Router},
 };
@@ -36,7 +36,7 @@ async fn select(_: &str, _: &str) -> Result<Vec<Vec<String>>> {
     invalid!("reading a table needs the Cargo feature of its database")
 }
 
-pub(super) async fn keys(import: &Import) -> Result<Vec<Series>> {
+pub(super) async fn keys(import: &Import, target: &Broker) -> Result<Vec<Series>> {
     let Address::Redis(topology) = Address::parse(&import.url)? else {
         invalid!("keys are read from Redis, which {} is not", redact(&import.url));
     };
@@ -45,17 +45,27 @@ pub(super) async fn keys(import: &Import) -> Result<Vec<Series>> {
     for (there, here) in import.asked() {
         let key = match import.system {
             System::CosId => format!("cosid:{{{there}}}.adder"),
+            _ if pattern::is_pattern(there) => {
+                found.push(pattern::read(import, &router, (there, here), target).await?);
+                continue;
+            }
             _ => there.to_owned(),
         };
-        let kind: String = router.query(&key, redis::cmd("TYPE").arg(&key)).await?;
-        let value: String = match kind.as_str() {
-            "string" => router.query(&key, redis::cmd("GET").arg(&key)).await?,
-            "none" => return Err(import.absent(&key)),
-            _ => invalid!("the key {key:?} holds a {kind}, not a counter"),
-        };
-        found.push(Series::plain(Definition::new(here), integer(&key, &value)?));
+        let value = counter_at(&router, &key).await?.ok_or_else(|| import.absent(&key))?;
+        found.push(Series::plain(Definition::new(here), value));
     }
     Ok(found)
+}
+
+/// The integer under a key, if that exists.
+pub(super) async fn counter_at(router: &Router, key: &str) -> Result<Option<i64>> {
+    match router.query::<Option<String>>(key, redis::cmd("GET").arg(key)).await {
+        Err(Error::Unreadable(_)) => {
+            let kind: String = router.query(key, redis::cmd("TYPE").arg(key)).await?;
+            invalid!("the key {key:?} holds a {kind}, not a counter")
+        }
+        value => value?.map(|text| integer(key, &text)).transpose(),
+    }
 }
 
 /// The text is not quoted: a mistyped key may hold a secret.

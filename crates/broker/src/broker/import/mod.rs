@@ -7,17 +7,18 @@
 mod adopt;
 mod foreign;
 mod native;
+mod pattern;
 
 use std::{collections::BTreeMap, time::Duration};
 
 use serde::Serialize;
 
-use super::Broker;
+use super::{Broker, setup::Occasion};
 use crate::{
     Definition, Period,
     decide::View,
     error::{Error, Result, invalid},
-    header::Names,
+    header::{Names, SqlHeader},
     record::{Moved, Record, State},
     store::{CounterId, redact},
 };
@@ -31,7 +32,8 @@ pub enum System {
     TinyId,
     /// CosId's Redis keys, each named as `NAMESPACE.NAME`.
     CosId,
-    /// Redis keys that hold an integer: Redisson's, or those of `INCR`.
+    /// Redis keys that hold an integer: Redisson's, or those of `INCR`. A name may be a pattern,
+    /// such as `invoice:{partition}:{yyyy}`.
     Keys,
     /// Another idlease store.
     Idlease {
@@ -68,6 +70,8 @@ pub struct Imported {
     /// The source's highest counter in the present period, if it has used any.
     #[serde(serialize_with = "crate::exact::optional")]
     pub above: Option<i64>,
+    /// How many partitions the source has used in that period.
+    pub partitions: usize,
     /// Whether a layer above keeps a manifest with it. What that describes is not copied.
     pub has_manifest: bool,
 }
@@ -171,6 +175,10 @@ impl Broker {
         source: Option<&Broker>,
         import: &Import,
     ) -> Result<Vec<Imported>> {
+        let whole_store = source.filter(|_| import.names.is_empty());
+        if let Some(source) = whole_store.filter(|_| !import.dry_run) {
+            source.mend_names().await?;
+        }
         let read = async || import.read(source, self).await;
         let (mut found, is_set_up) = (read().await?, self.is_set_up().await?);
         let mut report = Vec::new();
@@ -184,7 +192,7 @@ impl Broker {
             return Ok(report);
         }
 
-        self.set_up_if_missing().await?;
+        self.set_up_once(Occasion::Import).await?;
         if let Some(source) = source {
             // Under another URL, the target may be the source itself.
             for (there, series) in &found {
@@ -199,19 +207,29 @@ impl Broker {
                     );
                 }
             }
-            self.note_move(true, false).await?;
+        }
+        self.note_import(|header| header.is_importing = true).await?;
+        if let Some(source) = source {
             self.retire_all(source, &found, false).await?;
             found = read().await?;
         }
         for (_, series) in &found {
             self.adopt(series).await?;
         }
-        match source {
-            Some(source) => {
-                let lacks_names = import.names.is_empty() && source.may_lack_names().await?;
-                self.note_move(false, lacks_names).await?;
-                self.retire_all(source, &found, true).await?;
+        let (lacks_names, lost) = match whole_store {
+            Some(source) => (source.may_lack_names().await?, source.lost_names().await?),
+            None => (false, Vec::new()),
+        };
+        self.note_import(|header| {
+            header.is_importing = false;
+            lost.iter().for_each(|name| header.note_lost(name));
+            if lacks_names {
+                header.names = Names::Some;
             }
+        })
+        .await?;
+        match source {
+            Some(source) => self.retire_all(source, &found, true).await?,
             None => import.check_still(
                 &found,
                 &read().await?,
@@ -222,17 +240,8 @@ impl Broker {
     }
 
     /// Keeps `ensure` from making a name anew that is on its way here, or that the source had lost.
-    async fn note_move(&self, is_under_way: bool, source_lacks_names: bool) -> Result<()> {
-        if self.last_word().is_redis() {
-            return Ok(());
-        }
-        self.change_sql_header(|header| {
-            header.is_importing = is_under_way;
-            if source_lacks_names {
-                header.names = Names::Some;
-            }
-        })
-        .await
+    async fn note_import(&self, change: impl Fn(&mut SqlHeader)) -> Result<()> {
+        if self.last_word().is_redis() { Ok(()) } else { self.change_sql_header(change).await }
     }
 
     async fn retire_all(
@@ -260,7 +269,7 @@ impl Import {
         let found: Vec<_> = match (source, &self.system) {
             (Some(source), _) => native::read(source, self, target).await?,
             (None, System::Leaf | System::TinyId) => unnamed(foreign::table(self).await?),
-            (None, _) => unnamed(foreign::keys(self).await?),
+            (None, _) => unnamed(foreign::keys(self, target).await?),
         };
         let mut names: Vec<_> = found.iter().map(|(_, series)| series.name()).collect();
         names.sort();
@@ -316,10 +325,9 @@ impl Import {
         now: &[(String, Series)],
         consequence: &str,
     ) -> Result<()> {
-        let state = |(_, series): &(String, Series)| {
-            (series.record.definition.clone(), series.counters.clone())
-        };
-        let moved = before.iter().zip(now).find(|(before, now)| state(before) != state(now));
+        let moved = before.iter().zip(now).find(|((_, before), (_, now))| {
+            before.record.definition != now.record.definition || before.counters != now.counters
+        });
         let Some((_, moved)) = moved.map(|pair| pair.1).or(now.get(before.len())) else {
             return Ok(());
         };

@@ -54,7 +54,13 @@ impl Broker {
                 view.record.moved.as_ref().is_none_or(|old| old.to == moved.to && !old.has_arrived);
             Ok(is_unfinished.then(|| Record { moved: Some(moved.clone()), ..view.record.clone() }))
         };
-        self.change_record_alone(name, retired).await.map(drop)
+        let mut rounds = self.rounds();
+        while let Some(view) = self.change_record_alone(name, retired).await?
+            && !self.fence(&view).await?
+        {
+            rounds.next().await?;
+        }
+        Ok(())
     }
 
     /// Reads a sequence with all its counters. It refuses one that needs a floor, since those may
@@ -100,7 +106,8 @@ impl Broker {
                 counters.extend(value.map(|value| (id, value)));
             }
         }
-        let record = Record { has_counter_floors: false, ..view.record };
+        let record =
+            Record { has_counter_floors: false, is_taken_in_transactions: false, ..view.record };
         Ok(Series { record, counters, source: Some(self.address_of(name)) })
     }
 }

@@ -151,6 +151,6 @@ impl Machine<'_> {
 }
 
 fn put_counter(place: Place, view: &View, put: Put) -> Step {
-    let event = put.recovery.map_or(Event::None, |(cause, skipped)| Event::Resumed(cause, skipped));
+    let event = put.recovery.map_or(Event::None, Event::Resumed);
     Step::Write(place, Box::new(view.counter_write(put.guard, put.value)), event)
 }

@@ -14,6 +14,30 @@ local function difference(a, b)
   return (a_high - b_high) * 1e9 + (a_low - b_low)
 end
 
+-- a + distance, as text. The distance is from 0 to 2^53.
+local function sum(a, distance)
+  local high, low = halves(a)
+  if high == 0 and distance < 1e15 then
+    return string.format('%d', low + distance)
+  end
+  local rest = distance % 1e9
+  high, low = high + (distance - rest) / 1e9, low + rest
+  return string.format('%d%09d', high + math.floor(low / 1e9), low % 1e9)
+end
+
+-- Whether a hash of guards that does not exist was never made, so that it cannot have been lost.
+-- The record's field `shards` has a 0 for each of those. Without that field, all were made at once.
+local function was_never_made(record_key, guards_key)
+  local shards, at = redis.call('HGET', record_key, 'shards'), string.match(guards_key, '%d+$') + 1
+  return shards and string.sub(shards, at, at) == '0'
+end
+
+local function make_hash(record_key, guards_key)
+  local shards, at = redis.call('HGET', record_key, 'shards'), string.match(guards_key, '%d+$') + 1
+  redis.call('HSET', record_key, 'shards', string.sub(shards, 1, at - 1) .. '1' .. string.sub(shards, at + 1))
+  redis.call('HSET', guards_key, 'made', '1')
+end
+
 -- The number under a key of a guard, as text.
 local function guard_field(guard, key)
   local _, colon = string.find(guard, key, 1, true)
@@ -29,11 +53,11 @@ end
 -- How often the server has run any of these commands.
 local commandstats = redis.call('INFO', 'commandstats')
 local function calls(...)
-  local sum = 0
+  local total = 0
   for _, name in ipairs({ ... }) do
-    sum = sum + (tonumber(string.match(info_field(commandstats, 'cmdstat_' .. name .. ':'), '%d+')) or 0)
+    total = total + (tonumber(string.match(info_field(commandstats, 'cmdstat_' .. name .. ':'), '%d+')) or 0)
   end
-  return sum
+  return total
 end
 
 -- A replica has its primary's replication ID, and may be writable, so each script looks first.

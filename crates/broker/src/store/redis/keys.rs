@@ -3,8 +3,9 @@
 use crate::store::CounterId;
 
 /// How many hashes hold the guards of a partitioned sequence. Part of the stored format.
-const SHARDS: u16 = 256;
+pub(super) const SHARDS: usize = 256;
 
+#[derive(Clone)]
 pub(super) struct Keys {
     pub prefix: String,
 }
@@ -12,34 +13,33 @@ pub(super) struct Keys {
 impl Keys {
     /// A hash: the record and its revision, and the guards of a sequence without partitions.
     pub fn record(&self, sequence: &str) -> String {
-        format!("{}:{{{sequence}}}:record", self.prefix)
+        [&self.prefix, ":{", sequence, "}:record"].concat()
     }
 
-    /// The hash that holds a counter's guard.
-    pub fn guards(&self, counter: &CounterId) -> String {
-        match &counter.partition {
-            Some(partition) => self.shard(&counter.sequence, checksum(partition) % SHARDS),
-            None => self.record(&counter.sequence),
-        }
+    /// The keys of a counter with this label: its record, the hash of its guard, and its value.
+    pub fn of(&self, counter: &CounterId, label: &str) -> [String; 3] {
+        let record = self.record(&counter.sequence);
+        let guards = match &counter.partition {
+            Some(partition) => self.shard(&counter.sequence, shard_of(partition)),
+            None => record.clone(),
+        };
+        [record, guards, self.counter(&counter.sequence, label)]
     }
 
-    /// The hashes that hold the guards of partitions. All are made with the sequence, so a missing
-    /// one shows a loss, and a guard that is missing from one shows a new partition.
+    /// The hashes that hold the guards of partitions. The record notes which were made, so a
+    /// missing one shows a loss, and a guard that is missing from one shows a new partition.
     pub fn registry(&self, sequence: &str) -> Vec<String> {
         (0..SHARDS).map(|shard| self.shard(sequence, shard)).collect()
     }
 
-    fn shard(&self, sequence: &str, shard: u16) -> String {
-        format!("{}:{{{sequence}}}:guards:{shard}", self.prefix)
+    pub fn shard(&self, sequence: &str, shard: usize) -> String {
+        [&self.prefix, ":{", sequence, "}:guards:", &shard.to_string()].concat()
     }
 
     /// The string that `INCRBY` advances.
-    pub fn counter(&self, counter: &CounterId) -> String {
-        let key = format!("{}:{{{}}}:counter", self.prefix, counter.sequence);
-        match counter.label().as_str() {
-            "/" => key,
-            label => format!("{key}:{label}"),
-        }
+    pub fn counter(&self, sequence: &str, label: &str) -> String {
+        let (colon, label) = if label == "/" { ("", "") } else { (":", label) };
+        [&self.prefix, ":{", sequence, "}:counter", colon, label].concat()
     }
 
     /// A set of the sequences' names, for listing them.
@@ -61,6 +61,11 @@ impl Keys {
     pub fn changes(&self) -> String {
         format!("{}:changes", self.prefix)
     }
+}
+
+/// Which hash of the registry holds a partition's guards.
+pub(super) fn shard_of(partition: &str) -> usize {
+    usize::from(checksum(partition)) % SHARDS
 }
 
 /// The Cluster slot of a key.

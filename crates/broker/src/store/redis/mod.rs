@@ -4,14 +4,15 @@ mod discovery;
 mod disk;
 mod fsync;
 mod keys;
+mod leases;
 mod names;
 mod node;
 mod reads;
 mod router;
+mod scans;
 mod topology;
 
 use std::{
-    collections::BTreeMap,
     fmt::Write as _,
     sync::{Arc, LazyLock},
 };
@@ -22,10 +23,10 @@ use redis::cmd;
 pub use router::{ACL_CLUSTER_COMMANDS, ACL_COMMANDS, Router};
 pub use topology::Topology;
 
-use self::{disk::Disk, keys::Keys, reads::Reads, router::Script};
+use self::{disk::Disk, keys::Keys, leases::Leases, reads::Reads, router::Script};
 use super::{
-    AppendOnlyFile, Cell, Change, CounterId, Distrust, Guard, LeaseRequest, Leased, Pulse, Record,
-    Registry, Revision, Scan, Snapshot, Store, Value, Write, batcher::Batcher,
+    AppendOnlyFile, Cell, Change, CounterId, Distrust, Guard, LeaseReply, LeaseRequest, Pulse,
+    Record, Registry, Revision, Scan, Snapshot, Store, Value, Write, batcher::Batcher,
 };
 use crate::{Millis, Result, token};
 
@@ -56,6 +57,7 @@ fn millis((seconds, microseconds): Time) -> Millis {
 pub(crate) struct RedisStore {
     router: Arc<Router>,
     reads: Arc<Batcher<Reads>>,
+    leases: Arc<Batcher<Leases>>,
     keys: Keys,
     disk: Disk,
 }
@@ -65,11 +67,9 @@ impl RedisStore {
         let keys = Keys { prefix: prefix.to_owned() };
         let router = Arc::new(Router::new(topology, url));
         let reads = Batcher::new(Reads(router.clone()), node::IN_FLIGHT);
-        RedisStore { router, reads, keys, disk: Disk::default() }
-    }
-
-    fn keys_of(&self, counter: &CounterId) -> [String; 3] {
-        [self.keys.record(&counter.sequence), self.keys.guards(counter), self.keys.counter(counter)]
+        let leases = Leases { router: router.clone(), keys: keys.clone() };
+        let leases = Batcher::new(leases, leases::WORKERS);
+        RedisStore { router, reads, leases, keys, disk: Disk::default() }
     }
 }
 
@@ -80,7 +80,8 @@ impl Store for RedisStore {
     }
 
     async fn read(&self, counter: &CounterId) -> Result<Snapshot> {
-        let request = reads::Request { keys: self.keys_of(counter), label: counter.label() };
+        let label = counter.label();
+        let request = reads::Request { keys: self.keys.of(counter, &label), label };
         let (now, mut server, (record, registered, guard, value)) =
             self.reads.call(request).await?;
         let name = &counter.sequence;
@@ -96,18 +97,13 @@ impl Store for RedisStore {
             server: Some(server),
             timeline: None,
             record: record.map(|text| Record::decode(name, &text)).transpose()?,
-            registered: registered || counter.partition.is_none(),
+            registered,
             cell: Cell { value, guard: guard.map(|text| Guard::decode(name, &text)).transpose()? },
         })
     }
 
-    async fn lease(&self, request: &LeaseRequest) -> Result<Option<Leased>> {
-        let LeaseRequest { counter, revision, run, last, limit, least, most, .. } = request;
-        let mut arguments = vec![counter.label(), request.lineage.clone().unwrap_or_default()];
-        arguments.extend([&revision.0, &run.0, last, limit, least, most].map(i64::to_string));
-        let reply: Option<(i64, i64, i64)> =
-            self.router.run(&LEASE, &self.keys_of(counter), &arguments).await?;
-        Ok(reply.map(|(after, step, ceiling)| Leased { after, through: after + step, ceiling }))
+    async fn lease(&self, request: LeaseRequest) -> Result<LeaseReply> {
+        self.leases.call(request).await
     }
 
     async fn write(&self, write: &Write) -> Result<bool> {
@@ -116,17 +112,24 @@ impl Store for RedisStore {
             let names = self.keys.names();
             self.router.query::<()>(&names, cmd("SADD").arg(&names).arg(&write.sequence)).await?;
         }
+        let registry = match write.registry {
+            Registry::Keep => "keep",
+            Registry::Make if record.is_some_and(|r| r.has_sparse_registry) => "make_sparse",
+            Registry::Make => "make",
+            Registry::Remove => "remove",
+        };
         let mut keys = vec![self.keys.record(&write.sequence)];
         let mut arguments = vec![
             write.lineage.clone().unwrap_or_default(),
             write.revision.0.to_string(),
             record.map_or(0, |record| record.revision.0).to_string(),
             record.map(Record::encode).unwrap_or_default(),
-            if write.registry == Registry::Make { "make" } else { "remove" }.to_owned(),
+            registry.to_owned(),
             write.counters.len().to_string(),
         ];
         for each in &write.counters {
-            keys.extend([self.keys.guards(&each.counter), self.keys.counter(&each.counter)]);
+            let label = each.counter.label();
+            keys.extend(self.keys.of(&each.counter, &label).into_iter().skip(1));
             let (revision, guard, (action, from, to)) = match &each.change {
                 Change::Remove => (0, String::new(), ("remove", 0, 0)),
                 Change::Put { revision, guard, value } => {
@@ -139,7 +142,7 @@ impl Store for RedisStore {
                     (revision.0, guard.encode(), action)
                 }
             };
-            arguments.extend([each.counter.label(), action.to_owned(), revision.to_string()]);
+            arguments.extend([label, action.to_owned(), revision.to_string()]);
             arguments.extend([guard, from.to_string(), to.to_string()]);
         }
         if write.registry != Registry::Keep {
@@ -155,30 +158,11 @@ impl Store for RedisStore {
     }
 
     async fn scan(&self, sequence: &str, partitioned: bool) -> Result<Scan> {
-        let hashes = if partitioned {
-            self.keys.registry(sequence)
-        } else {
-            vec![self.keys.record(sequence)]
-        };
-        let mut scan = Scan { cells: Vec::new(), whole: true };
-        for hash in hashes {
-            let mut guards: BTreeMap<String, String> =
-                self.router.query(&hash, cmd("HGETALL").arg(&hash)).await?;
-            scan.whole &= !guards.is_empty();
-            guards.retain(|label, _| label.contains('/'));
-            if guards.is_empty() {
-                continue;
-            }
-            let counters = guards.keys().map(|label| CounterId::from_label(sequence, label));
-            let counters = counters.collect::<Result<Vec<_>>>()?;
-            let keys: Vec<_> = counters.iter().map(|counter| self.keys.counter(counter)).collect();
-            let values: Vec<Option<i64>> = self.router.query(&hash, cmd("MGET").arg(keys)).await?;
-            for ((counter, guard), value) in counters.into_iter().zip(guards.values()).zip(values) {
-                let guard = Some(Guard::decode(sequence, guard)?);
-                scan.cells.push((counter, Cell { value, guard }));
-            }
-        }
-        Ok(scan)
+        self.scan_all(sequence, partitioned).await
+    }
+
+    async fn page(&self, after: &CounterId, count: usize) -> Result<Vec<(CounterId, Cell)>> {
+        self.scan_page(after, count).await
     }
 
     async fn names(&self) -> Result<Vec<String>> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use redis::{cmd, pipe};
+use redis::cmd;
 
 use super::{keys::Keys, router::Router};
 use crate::Result;
@@ -20,26 +20,39 @@ pub(super) async fn list(router: &Router, keys: &Keys) -> Result<Vec<String>> {
     }
 }
 
-/// Adds the name of every record that there is. It walks all keys of every primary.
+/// Adds the name of every sequence of which a key is left.
 pub(super) async fn mend(router: &Router, keys: &Keys) -> Result<()> {
-    let (set, pattern) = (keys.names(), keys.record("*"));
-    let (before, after) = pattern.split_once('*').expect("a prefix holds no star");
-    for node in router.nodes_of(&router.primaries().await?) {
-        let mut cursor = 0_u64;
-        loop {
-            let mut scan = pipe();
-            scan.cmd("SCAN").arg(cursor).arg("MATCH").arg(&pattern).arg("COUNT").arg(10_000);
-            let (next, page): (u64, Vec<String>) = router.decode(node.send(&scan).await)?;
-            let names = page.iter().filter_map(|key| key.strip_prefix(before)?.strip_suffix(after));
-            let names: Vec<_> = names.filter(|name| crate::check_name(name).is_ok()).collect();
-            if !names.is_empty() {
-                router.query::<()>(&set, cmd("SADD").arg(&set).arg(names)).await?;
-            }
-            cursor = next;
-            if cursor == 0 {
-                break;
-            }
-        }
+    let (set, start) = (keys.names(), format!("{}:{{", keys.prefix));
+    let found = router.keys_like(&format!("{start}*")).await?;
+    let parts = found.iter().filter_map(|key| key.strip_prefix(&start)?.split_once("}:"));
+    let names = parts.filter(|(name, kind)| {
+        ["record", "counter", "guards:"].iter().any(|each| kind.starts_with(each))
+            && crate::check_name(name).is_ok()
+    });
+    let names: BTreeSet<_> = names.map(|(name, _)| name).collect();
+    for some in Vec::from_iter(names).chunks(1000) {
+        router.query::<()>(&set, cmd("SADD").arg(&set).arg(some)).await?;
     }
     Ok(())
+}
+
+impl Router {
+    /// The keys that match a pattern of `SCAN`, and are text. It walks all keys of every primary.
+    pub(crate) async fn keys_like(&self, pattern: &str) -> Result<BTreeSet<String>> {
+        let mut keys = BTreeSet::new();
+        for node in self.nodes_of(&self.primaries().await?) {
+            let mut cursor = 0_u64;
+            loop {
+                let mut scan = redis::pipe();
+                scan.cmd("SCAN").arg(cursor).arg("MATCH").arg(pattern).arg("COUNT").arg(10_000);
+                let (next, page): (u64, Vec<Vec<u8>>) = self.decode(node.send(&scan).await)?;
+                keys.extend(page.into_iter().filter_map(|key| String::from_utf8(key).ok()));
+                cursor = next;
+                if cursor == 0 {
+                    break;
+                }
+            }
+        }
+        Ok(keys)
+    }
 }

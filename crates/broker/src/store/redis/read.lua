@@ -14,7 +14,8 @@ for i, label in ipairs(ARGV) do
   local record_key, guards_key, counter_key = unpack(KEYS, 3 * i - 2, 3 * i)
   stored[i] = {
     redis.call('HGET', record_key, 'record'),
-    redis.call('EXISTS', guards_key),
+    (guards_key == record_key or redis.call('EXISTS', guards_key) == 1 or was_never_made(record_key, guards_key)) and 1
+      or 0,
     redis.call('HGET', guards_key, label),
     redis.call('GET', counter_key),
   }

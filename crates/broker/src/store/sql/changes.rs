@@ -14,7 +14,7 @@ use super::{
     image::{Image, Reply, Request},
     tables::{Tables, ascii_json, cell, tuples},
     timeline,
-    transaction::{Access, Transaction},
+    transaction::{Access, Statements, Transaction},
 };
 use crate::{
     Result,
@@ -39,9 +39,10 @@ impl Work for Changes {
         &self.0.database.url
     }
 
-    /// Requests that create a record go apart from the rest, since they have no row to lock.
+    /// Requests that create a record go apart from the rest, since they have no row to lock. So do
+    /// those that may not wait for one.
     fn group(&self, request: &Request) -> u16 {
-        request.creates().into()
+        u16::from(request.creates()) + 2 * u16::from(request.may_be_locked())
     }
 
     async fn run(&self, requests: &[Request]) -> Result<Vec<Reply>> {
@@ -53,9 +54,10 @@ impl Work for Changes {
         outcome.await.map_err(|failure| self.0.error(failure))
     }
 
-    /// One sequence whose row stays locked must not hold up the others in its batch.
+    /// One sequence or counter whose row stays locked must not hold up the others in its batch.
     async fn run_together(&self, requests: &[Request]) -> Result<Vec<Reply>, Unserved> {
-        if requests.iter().all(|each| each.condition().0 == requests[0].condition().0) {
+        let is_like_first = |each: &Request| each.condition().0 == requests[0].condition().0;
+        if requests.iter().all(is_like_first) && !requests[0].may_be_locked() {
             return Ok(self.run(requests).await?);
         }
         let outcome = retry_conflicts(|| async {
@@ -77,9 +79,9 @@ impl Changes {
     }
 
     /// Locks and reads the rows that the requests depend on.
-    async fn read<'a>(
+    pub async fn read<'a>(
         &self,
-        within: &mut Transaction<'_>,
+        within: &mut impl Statements,
         requests: &[Request],
     ) -> Result<Image<'a>, Failure> {
         let mut image = Image::default();
@@ -95,10 +97,7 @@ impl Changes {
         mut image: Image<'a>,
         requests: &'a [Request],
     ) -> Result<Vec<Reply>, Failure> {
-        let replies = requests.iter().map(|each| image.apply(each).unwrap_or(Reply::Refused));
-        let replies = replies.collect();
-        self.put_records(&mut transaction, &image, requests[0].creates()).await?;
-        self.put_cells(&mut transaction, &image).await?;
+        let replies = self.apply(&mut transaction, &mut image, requests).await?;
         if transaction.has_peers() {
             self.touch_records(&mut transaction, &image).await?;
         }
@@ -106,9 +105,23 @@ impl Changes {
         Ok(replies)
     }
 
+    /// The same without the commit.
+    pub async fn apply<'a>(
+        &self,
+        within: &mut impl Statements,
+        image: &mut Image<'a>,
+        requests: &'a [Request],
+    ) -> Result<Vec<Reply>, Failure> {
+        let replies = requests.iter().map(|each| image.apply(each).unwrap_or(Reply::Refused));
+        let replies = replies.collect();
+        self.put_records(within, image, requests[0].creates()).await?;
+        self.put_cells(within, image).await?;
+        Ok(replies)
+    }
+
     async fn read_records(
         &self,
-        within: &mut Transaction<'_>,
+        within: &mut impl Statements,
         requests: &[Request],
         image: &mut Image<'_>,
     ) -> Result<(), Failure> {
@@ -145,17 +158,19 @@ impl Changes {
     /// the transaction began (TiDB), and only a locked row is guarded against other nodes (Galera).
     async fn read_cells(
         &self,
-        within: &mut Transaction<'_>,
+        within: &mut impl Statements,
         requests: &[Request],
         image: &mut Image<'_>,
     ) -> Result<(), Failure> {
         let (by_key, lock) = (self.0.database.dialect.by_key, self.0.database.dialect.lock);
+        let or_fail = if requests[0].may_be_locked() && !lock.is_empty() { " NOWAIT" } else { "" };
         let wanted: BTreeSet<_> = requests.iter().flat_map(Request::counters).collect();
         for counters in Vec::from_iter(wanted).chunks(ROWS) {
             let mut arguments = Vec::new();
             let named = self.0.counters(counters.iter().copied(), &mut arguments);
             let select = format!(
-                "SELECT name, label, counter, guard FROM idlease_counters{by_key} WHERE {named}{lock}"
+                "SELECT name, label, counter, guard FROM idlease_counters{by_key} \
+                 WHERE {named}{lock}{or_fail}"
             );
             for row in within.rows(&select, &arguments).await? {
                 let [name, label] = [0, 1].map(|column| row[column].text().unwrap_or_default());
@@ -167,7 +182,7 @@ impl Changes {
 
     async fn put_records(
         &self,
-        within: &mut Transaction<'_>,
+        within: &mut impl Statements,
         image: &Image<'_>,
         are_new: bool,
     ) -> Result<(), Failure> {
@@ -191,11 +206,10 @@ impl Changes {
 
     async fn put_cells(
         &self,
-        within: &mut Transaction<'_>,
+        within: &mut impl Statements,
         image: &Image<'_>,
     ) -> Result<(), Failure> {
-        let delete = "DELETE FROM idlease_counters WHERE prefix = ? AND name = ? AND label = ?";
-        let (mut locked, mut new) = (Vec::new(), Vec::new());
+        let (mut locked, mut new, mut removed) = (Vec::new(), Vec::new(), Vec::new());
         for (id, cell) in &image.cells {
             let (key, is_stored) = (self.0.key(id), image.stored.contains_key(id));
             if let Some(guard) = &cell.guard {
@@ -204,8 +218,14 @@ impl Changes {
                     [prefix, name, label, Datum::Integer(cell.value), ascii_json(&guard.encode())];
                 if is_stored { &mut locked } else { &mut new }.push(row);
             } else if is_stored {
-                within.rows(delete, &key).await?;
+                removed.push(*id);
             }
+        }
+        // Only within one sequence does the condition pick exactly these rows.
+        for counters in removed.chunk_by(|a, b| a.sequence == b.sequence) {
+            let mut arguments = Vec::new();
+            let named = self.0.counters(counters.iter().copied(), &mut arguments);
+            within.rows(&format!("DELETE FROM idlease_counters WHERE {named}"), &arguments).await?;
         }
         // For rows that exist, this form of `INSERT` is a way to update many in one statement.
         for (rows, or_update) in [(locked, self.0.database.dialect.or_update_counter), (new, "")] {
@@ -227,7 +247,7 @@ impl Changes {
     /// that stays the same does not count as written, so a space before the JSON comes and goes.
     async fn touch_records(
         &self,
-        within: &mut Transaction<'_>,
+        within: &mut impl Statements,
         image: &Image<'_>,
     ) -> Result<(), Failure> {
         let changed = image.cells.keys().map(|id| &*id.sequence);

@@ -1,7 +1,10 @@
 //! One connection to any of the three databases, behind one way to run a statement.
 
-use sqlx::{AssertSqlSafe, ConnectOptions as _, Connection as _, Row as _};
+use sqlx::{
+    AssertSqlSafe, ConnectOptions as _, Connection as _, Row as _, TypeInfo as _, ValueRef as _,
+};
 
+use super::dialect::Kind;
 use crate::{
     error::{Error, Result},
     store::Address,
@@ -57,16 +60,26 @@ pub(super) enum Connection {
     MySql(sqlx::MySqlConnection),
 }
 
+/// A connection, whoever owns it.
+pub enum Lent<'a> {
+    #[cfg(feature = "sqlite")]
+    Sqlite(&'a mut sqlx::SqliteConnection),
+    #[cfg(feature = "postgres")]
+    Postgres(&'a mut sqlx::PgConnection),
+    #[cfg(feature = "mysql")]
+    MySql(&'a mut sqlx::MySqlConnection),
+}
+
 /// Runs the same code on whichever driver is inside.
 macro_rules! with_driver {
     ($connection:expr, $inner:ident => $body:expr) => {
         match $connection {
             #[cfg(feature = "sqlite")]
-            Connection::Sqlite($inner) => $body,
+            Self::Sqlite($inner) => $body,
             #[cfg(feature = "postgres")]
-            Connection::Postgres($inner) => $body,
+            Self::Postgres($inner) => $body,
             #[cfg(feature = "mysql")]
-            Connection::MySql($inner) => $body,
+            Self::MySql($inner) => $body,
         }
     };
 }
@@ -133,27 +146,54 @@ impl Connection {
         })
     }
 
-    /// Runs one statement, which stays prepared on the server if `keep` is set.
-    pub async fn rows(
+    pub fn lend(&mut self) -> Lent<'_> {
+        with_driver!(self, inner => inner.into())
+    }
+
+    pub async fn close(self) -> sqlx::Result<()> {
+        with_driver!(self, inner => inner.close().await)
+    }
+}
+
+/// A query with its arguments. It stays prepared on the server if `keep` is set.
+macro_rules! query {
+    ($statement:expr, $arguments:expr, $keep:expr) => {
+        $arguments.iter().fold(
+            sqlx::query(AssertSqlSafe($statement)).persistent($keep),
+            |query, argument| match argument {
+                Datum::Integer(integer) => query.bind(*integer),
+                Datum::Text(text) => query.bind(text.as_str()),
+            },
+        )
+    };
+}
+
+impl Lent<'_> {
+    pub(super) fn kind(&self) -> Kind {
+        match self {
+            #[cfg(feature = "sqlite")]
+            Lent::Sqlite(_) => Kind::Sqlite,
+            #[cfg(feature = "postgres")]
+            Lent::Postgres(_) => Kind::Postgres,
+            #[cfg(feature = "mysql")]
+            Lent::MySql(_) => Kind::MySql,
+        }
+    }
+
+    /// Runs one statement, and returns its rows.
+    pub(super) async fn rows(
         &mut self,
         statement: &str,
         arguments: &[Datum],
         keep: bool,
     ) -> sqlx::Result<Vec<Vec<Datum>>> {
         with_driver!(self, inner => {
-            let mut query = sqlx::query(AssertSqlSafe(statement)).persistent(keep);
-            for argument in arguments {
-                query = match argument {
-                    Datum::Integer(integer) => query.bind(*integer),
-                    Datum::Text(text) => query.bind(text.as_str()),
-                };
-            }
-            let rows = query.fetch_all(inner).await?;
+            let rows = query!(statement, arguments, keep).fetch_all(&mut **inner).await?;
             rows.iter()
                 .map(|row| {
-                    let datum = |column| match row.try_get(column) {
-                        Ok(integer) => Ok(Datum::Integer(integer)),
-                        Err(_) => row.try_get_unchecked(column).map(Datum::Text),
+                    let datum = |column| match is_integer(row, column) {
+                        true => row.try_get(column).map(Datum::Integer),
+                        false => row.try_get_unchecked(column).map(Datum::Text),
                     };
                     (0..row.len()).map(datum).collect()
                 })
@@ -161,7 +201,49 @@ impl Connection {
         })
     }
 
-    pub async fn close(self) -> sqlx::Result<()> {
-        with_driver!(self, inner => inner.close().await)
+    /// Runs one statement, and returns how many rows it has changed.
+    pub(super) async fn change(
+        &mut self,
+        statement: &str,
+        arguments: &[Datum],
+    ) -> sqlx::Result<u64> {
+        with_driver!(self, inner => {
+            Ok(query!(statement, arguments, true).execute(&mut **inner).await?.rows_affected())
+        })
     }
 }
+
+/// Whether a column is an integer or `NULL`. Failing to read it as one would format an error.
+fn is_integer<Row: sqlx::Row>(row: &Row, column: usize) -> bool
+where
+    i64: sqlx::Type<Row::Database>,
+    usize: sqlx::ColumnIndex<Row>,
+{
+    row.try_get_raw(column).is_ok_and(|value| {
+        let kind = value.type_info();
+        value.is_null() || kind.is_null() || <i64 as sqlx::Type<Row::Database>>::compatible(&kind)
+    })
+}
+
+/// Lets a driver's connections be lent, and its transactions be passed to `next_in`.
+macro_rules! lends {
+    ($feature:literal, $variant:ident, $database:ty, $connection:ty) => {
+        #[cfg(feature = $feature)]
+        impl<'a> From<&'a mut $connection> for Lent<'a> {
+            fn from(connection: &'a mut $connection) -> Lent<'a> {
+                Lent::$variant(connection)
+            }
+        }
+
+        #[cfg(feature = $feature)]
+        impl super::SqlTransaction for sqlx::Transaction<'_, $database> {
+            fn lend(&mut self) -> Lent<'_> {
+                Lent::$variant(self)
+            }
+        }
+    };
+}
+
+lends!("sqlite", Sqlite, sqlx::Sqlite, sqlx::SqliteConnection);
+lends!("postgres", Postgres, sqlx::Postgres, sqlx::PgConnection);
+lends!("mysql", MySql, sqlx::MySql, sqlx::MySqlConnection);

@@ -17,7 +17,7 @@ use super::{
     failure::Failure,
     file::WatchedFile,
     session::Session,
-    transaction::{Access, Transaction},
+    transaction::{Access, Statements, Transaction},
 };
 use crate::{
     backoff,

@@ -34,7 +34,7 @@ pub(super) struct Dialect {
     /// each column, makes PostgreSQL read all rows of the prefix until it has statistics.
     pub joins_keys: bool,
     pub connections: usize,
-    /// Selects the name of the place where the tables lie. A SQLite file is asked directly.
+    /// Selects the name of the place where the tables lie.
     pub place: &'static str,
 }
 
@@ -55,7 +55,7 @@ const SQLITE: Dialect = Dialect {
     table_options: " WITHOUT ROWID",
     joins_keys: false,
     connections: 1,
-    place: "",
+    place: "SELECT file FROM pragma_database_list WHERE name = 'main'",
 };
 
 const POSTGRES: Dialect = Dialect {

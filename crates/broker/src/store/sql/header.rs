@@ -6,7 +6,11 @@
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::{
-    Datum, database::retry_conflicts, failure::Failure, tables::Tables, transaction::Access,
+    Datum,
+    database::retry_conflicts,
+    failure::Failure,
+    tables::Tables,
+    transaction::{Access, Statements},
 };
 use crate::{
     error::{Error, Result},

@@ -2,19 +2,19 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::store::{Cell, CounterId, LeaseRequest, Leased, Record, Revision, Write};
+use crate::store::{Cell, CounterId, LeaseReply, LeaseRequest, Record, Revision, Write};
 
 /// The revision of a record that does not exist.
 pub(super) const ABSENT: Revision = Revision(0);
 
 pub(super) enum Request {
-    Lease(LeaseRequest),
+    Lease(Box<LeaseRequest>),
     Write(Box<Write>),
 }
 
 #[derive(PartialEq)]
 pub(super) enum Reply {
-    Leased(Leased),
+    Lease(LeaseReply),
     Written,
     Refused,
 }
@@ -38,6 +38,11 @@ impl Request {
 
     pub fn creates(&self) -> bool {
         self.condition().1 == ABSENT
+    }
+
+    /// Whether it must fail rather than wait for its counter's row.
+    pub fn may_be_locked(&self) -> bool {
+        matches!(self, Request::Lease(lease) if lease.may_be_locked)
     }
 
     pub fn counters(&self) -> Vec<&CounterId> {
@@ -76,9 +81,12 @@ impl<'a> Image<'a> {
         match request {
             Request::Lease(lease) => {
                 let old = self.cell(&lease.counter);
-                let leased = lease.apply(&old)?;
-                self.cells.insert(&lease.counter, Cell { value: Some(leased.through), ..old });
-                Some(Reply::Leased(leased))
+                let mut cell = old.clone();
+                let reply = lease.apply(&mut cell, true);
+                if cell != old {
+                    self.cells.insert(&lease.counter, cell);
+                }
+                Some(Reply::Lease(reply))
             }
             Request::Write(write) => {
                 let cells = write.counters.iter().map(|each| {

@@ -2,6 +2,7 @@
 //!
 //! Every change locks the rows that it depends on, and is committed before it is reported.
 
+mod borrowed;
 mod changes;
 mod connection;
 mod database;
@@ -20,8 +21,10 @@ mod transaction;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-pub use connection::Datum;
-pub use database::Database;
+pub use borrowed::SqlTransaction;
+pub(crate) use borrowed::{Advance, Borrowed};
+pub(crate) use connection::Datum;
+pub(crate) use database::Database;
 
 use self::{
     changes::Changes,
@@ -32,19 +35,23 @@ use self::{
     transaction::Access,
 };
 use super::{
-    CounterId, LeaseRequest, Leased, LedgerId, Pulse, Revision, Scan, Snapshot, Store, Write,
-    batcher::Batcher,
+    Cell, CounterId, LeaseReply, LeaseRequest, LedgerId, Pulse, Revision, Scan, Snapshot, Store,
+    Write, batcher::Batcher,
 };
 use crate::{Result, token};
 
-pub(crate) struct SqlStore {
+/// How many counters one statement of a scan reads, so that other work gets its turn.
+const SCANNED_AT_ONCE: usize = 1000;
+
+/// A SQL database as a [`Store`].
+pub struct SqlStore {
     tables: Arc<Tables>,
     reads: Arc<Batcher<Reads>>,
     changes: Arc<Batcher<Changes>>,
 }
 
 impl SqlStore {
-    pub fn new(database: Database, prefix: &str) -> SqlStore {
+    pub(crate) fn new(database: Database, prefix: &str) -> SqlStore {
         let connections = database.dialect.connections;
         let tables = Arc::new(Tables::new(database, prefix));
         SqlStore {
@@ -52,6 +59,27 @@ impl SqlStore {
             changes: Batcher::new(Changes(tables.clone()), connections),
             tables,
         }
+    }
+
+    /// Up to `count` counters whose labels follow `after`, and begin with `start`.
+    async fn cells(
+        &self,
+        sequence: &str,
+        (start, after): (&str, &str),
+        count: usize,
+    ) -> Result<Vec<(CounterId, Cell)>> {
+        let select = format!(
+            "SELECT label, counter, guard FROM idlease_counters WHERE prefix = ? AND name = ? \
+             AND label > ? AND label LIKE ? ORDER BY label LIMIT {count}"
+        );
+        let arguments =
+            [self.tables.prefix(), sequence.into(), after.into(), Datum::Text(format!("{start}%"))];
+        let rows = self.tables.select(&select, &arguments).await?;
+        let cells = rows.iter().map(|row| {
+            let counter = CounterId::from_label(sequence, row[0].text().unwrap_or_default())?;
+            Ok((counter, cell(sequence, &row[1..])?))
+        });
+        cells.collect()
     }
 }
 
@@ -65,9 +93,9 @@ impl Store for SqlStore {
         self.reads.call(counter.clone()).await
     }
 
-    async fn lease(&self, request: &LeaseRequest) -> Result<Option<Leased>> {
-        let reply = self.changes.call(Request::Lease(request.clone())).await?;
-        Ok(if let Reply::Leased(leased) = reply { Some(leased) } else { None })
+    async fn lease(&self, request: LeaseRequest) -> Result<LeaseReply> {
+        let reply = self.changes.call(Request::Lease(request.into())).await?;
+        Ok(if let Reply::Lease(reply) = reply { reply } else { LeaseReply::Refused })
     }
 
     async fn write(&self, write: &Write) -> Result<bool> {
@@ -79,14 +107,21 @@ impl Store for SqlStore {
     }
 
     async fn scan(&self, sequence: &str, _partitioned: bool) -> Result<Scan> {
-        let select =
-            "SELECT label, counter, guard FROM idlease_counters WHERE prefix = ? AND name = ?";
-        let rows = self.tables.select(select, &[self.tables.prefix(), sequence.into()]).await?;
-        let cells = rows.iter().map(|row| {
-            let counter = CounterId::from_label(sequence, row[0].text().unwrap_or_default())?;
-            Ok((counter, cell(sequence, &row[1..])?))
-        });
-        Ok(Scan { cells: cells.collect::<Result<_>>()?, whole: true })
+        let mut cells: Vec<(CounterId, Cell)> = Vec::new();
+        loop {
+            let after = cells.last().map(|(id, _)| id.label()).unwrap_or_default();
+            let page = self.cells(sequence, ("", &after), SCANNED_AT_ONCE).await?;
+            let is_last = page.len() < SCANNED_AT_ONCE;
+            cells.extend(page);
+            if is_last {
+                return Ok(Scan { cells, whole: true });
+            }
+        }
+    }
+
+    async fn page(&self, after: &CounterId, count: usize) -> Result<Vec<(CounterId, Cell)>> {
+        let period = CounterId { partition: None, ..after.clone() }.label();
+        self.cells(&after.sequence, (&period, &after.label()), count).await
     }
 
     async fn names(&self) -> Result<Vec<String>> {
@@ -146,6 +181,10 @@ impl Store for SqlStore {
 
     async fn identity(&self) -> Result<LedgerId> {
         Ok(self.tables.found().await?.identity)
+    }
+
+    fn as_sql(&self) -> Option<&SqlStore> {
+        Some(self)
     }
 
     async fn close(&self) {

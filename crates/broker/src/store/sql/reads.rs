@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use super::{
+    Datum,
     tables::{Tables, cell},
     timeline,
 };
@@ -24,6 +25,14 @@ impl Work for Reads {
     }
 
     async fn run(&self, counters: &[CounterId]) -> Result<Vec<Snapshot>> {
+        let (select, arguments) = self.statement(counters).await?;
+        self.snapshots(counters, &self.0.select(&select, &arguments).await?).await
+    }
+}
+
+impl Reads {
+    /// The statement that reads these counters and their records, and its arguments.
+    pub async fn statement(&self, counters: &[CounterId]) -> Result<(String, Vec<Datum>)> {
         let mut arguments = Vec::new();
         let of_counters = self.0.counters(counters.iter(), &mut arguments);
         let of_records = self.0.sequences(counters.iter().map(|id| &*id.sequence), &mut arguments);
@@ -37,7 +46,16 @@ impl Work for Reads {
             self.0.database.dialect.now,
             timeline.unwrap_or("''")
         );
-        let rows = self.0.select(&select, &arguments).await?;
+        Ok((select, arguments))
+    }
+
+    /// Reads the rows that the statement gave.
+    pub async fn snapshots(
+        &self,
+        counters: &[CounterId],
+        rows: &[Vec<Datum>],
+    ) -> Result<Vec<Snapshot>> {
+        let timeline = self.0.found().await?.timeline.as_deref();
         let keyed =
             rows.iter().filter_map(|row| Some(((row[0].text()?, row[1].text()?), &row[2..])));
         let rows: HashMap<_, _> = keyed.collect();

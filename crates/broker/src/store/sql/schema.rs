@@ -1,6 +1,11 @@
 //! Finding the three tables, and making them.
 
-use super::{Database, database::retry_conflicts, failure::Failure, transaction::Access};
+use super::{
+    Database,
+    database::retry_conflicts,
+    failure::Failure,
+    transaction::{Access, Statements},
+};
 use crate::{error::Error, record::FORMAT_VERSION, store::LedgerId, token};
 
 /// The format of the tables that are made. A record carries a version of its own.

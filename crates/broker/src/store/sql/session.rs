@@ -29,7 +29,7 @@ impl Session {
     }
 
     async fn set_up_mysql(&mut self) -> sqlx::Result<()> {
-        let rows = self.connection.rows(MYSQL_SETTINGS, &[], false).await?;
+        let rows = self.connection.lend().rows(MYSQL_SETTINGS, &[], false).await?;
         let settings: HashMap<_, _> =
             rows.iter().filter_map(|row| Some((row[0].text()?, row[1].text()?))).collect();
         let is = |name, value| settings.get(name) == Some(&value);
@@ -61,7 +61,8 @@ impl Session {
         deadline: Instant,
     ) -> Result<(), Failure> {
         loop {
-            let checkpoint = self.connection.rows("PRAGMA wal_checkpoint(FULL)", &[], false);
+            let mut connection = self.connection.lend();
+            let checkpoint = connection.rows("PRAGMA wal_checkpoint(FULL)", &[], false);
             let rows = database.bounded(checkpoint).await?;
             let column = |index: usize| rows.first().and_then(|row| row.get(index)?.integer());
             match (column(0), column(1)) {

@@ -24,6 +24,8 @@ pub(super) struct Found {
     pub identity: LedgerId,
     /// The SQL expression for the database's timeline, if it shows one.
     pub timeline: Option<String>,
+    /// What the dialect's `place` selects on our own connections, once that was needed.
+    pub place: OnceCell<Datum>,
 }
 
 impl Tables {
@@ -47,7 +49,7 @@ impl Tables {
             Kind::Postgres => Some(timeline::expression(&self.database).await?),
             Kind::Sqlite | Kind::MySql => None,
         };
-        Ok(Found { identity, timeline })
+        Ok(Found { identity, timeline, place: OnceCell::new() })
     }
 
     pub async fn select(&self, statement: &str, arguments: &[Datum]) -> Result<Vec<Vec<Datum>>> {

@@ -44,6 +44,16 @@ impl Access {
     }
 }
 
+/// A transaction that runs statements: our own, or one that an application lends.
+pub(super) trait Statements: Send {
+    /// Runs one statement with `?` placeholders.
+    fn rows(
+        &mut self,
+        statement: &str,
+        arguments: &[Datum],
+    ) -> impl Future<Output = Result<Vec<Vec<Datum>>, Failure>> + Send;
+}
+
 /// An open transaction. Dropping it rolls it back, and so does a statement that fails.
 pub(super) struct Transaction<'a> {
     database: &'a Database,
@@ -66,19 +76,6 @@ impl<'a> Transaction<'a> {
     /// Whether other servers take writes too, unhindered by this transaction's locks.
     pub fn has_peers(&self) -> bool {
         self.session.as_ref().is_some_and(|session| session.has_peers)
-    }
-
-    pub async fn rows(
-        &mut self,
-        statement: &str,
-        arguments: &[Datum],
-    ) -> Result<Vec<Vec<Datum>>, Failure> {
-        let (database, mut session) = (self.database, self.take_session());
-        let statement = database.dialect.placeholders(statement);
-        // PgBouncer cannot follow a named statement from one transaction to the next.
-        let keep = database.dialect.kind != Kind::Postgres && arguments.len() <= FEW_ARGUMENTS;
-        let outcome = database.bounded(session.connection.rows(&statement, arguments, keep)).await;
-        self.settle(session, outcome).await
     }
 
     pub async fn execute(&mut self, statement: &str) -> Result<(), Failure> {
@@ -131,5 +128,21 @@ impl<'a> Transaction<'a> {
             return;
         }
         self.database.keep(session);
+    }
+}
+
+impl Statements for Transaction<'_> {
+    async fn rows(
+        &mut self,
+        statement: &str,
+        arguments: &[Datum],
+    ) -> Result<Vec<Vec<Datum>>, Failure> {
+        let (database, mut session) = (self.database, self.take_session());
+        let statement = database.dialect.placeholders(statement);
+        // PgBouncer cannot follow a named statement from one transaction to the next.
+        let keep = database.dialect.kind != Kind::Postgres && arguments.len() <= FEW_ARGUMENTS;
+        let mut connection = session.connection.lend();
+        let outcome = database.bounded(connection.rows(&statement, arguments, keep)).await;
+        self.settle(session, outcome).await
     }
 }

@@ -1,51 +1,14 @@
 //! The IDs that a feeder holds of one counter: those in the buffer, and spare ones above them.
 
-use std::{
-    collections::VecDeque,
-    sync::{Arc, atomic::AtomicI64},
-    time::Duration,
-};
+use std::{collections::VecDeque, sync::Arc};
 
-use idlease_broker::{Counter, Error, Period};
+use idlease_broker::{Counter, Period};
 use tokio::time::Instant;
 
 use crate::{
     buffer::{batch::Batch, periods::PeriodBuffer},
-    refill::call::HeldCounter,
+    refill::{call::HeldCounter, chore::Chores},
 };
-
-/// One kind of call to the broker, of which at most one is in flight.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Chore {
-    pub is_due: bool,
-    pub is_running: bool,
-    pub failures: u32,
-    pub not_before: Option<Instant>,
-}
-
-impl Chore {
-    /// Marks the chore as running, if it is due and may run.
-    pub fn start(&mut self, now: Instant) -> bool {
-        let starts = self.is_due && !self.is_running && self.not_before.is_none_or(|at| at <= now);
-        if starts {
-            *self = Chore { is_due: false, is_running: true, not_before: None, ..*self };
-        }
-        starts
-    }
-
-    /// Notes its end. After a failure it is due again, once `pause` has passed.
-    pub fn finish(&mut self, now: Instant, pause: Option<Duration>) {
-        self.is_running = false;
-        self.is_due |= pause.is_some();
-        self.failures = if pause.is_some() { self.failures.saturating_add(1) } else { 0 };
-        self.not_before = pause.map(|pause| now + pause);
-    }
-
-    /// When it may next start, if it is waiting for that.
-    fn wakes_at(&self) -> Option<Instant> {
-        self.not_before.filter(|_| self.is_due && !self.is_running)
-    }
-}
 
 #[derive(Debug)]
 pub(super) struct Stock {
@@ -57,42 +20,31 @@ pub(super) struct Stock {
     /// IDs that are leased, and lie above all in the buffer.
     pub spare: Batch,
     /// How many were in the buffer at the last count.
-    buffered: u64,
+    pub buffered: u64,
     /// The highest ID that it has ever held.
     pub highest: i64,
+    /// The counter's value when the store was last asked.
+    pub level: i64,
     /// Only under a maximum age: the last ID of each lease, and when it is too old.
     expiries: VecDeque<(i64, Instant)>,
-    pub lease: Chore,
-    pub check: Chore,
-    pub top_up: Chore,
-    /// When it is next read, if it is idle then.
-    pub polls_at: Option<Instant>,
-    /// Why the last lease failed.
-    pub failure: Option<Box<Error>>,
-    /// Whether it has asked the store for anything, and so has something to check.
-    pub is_started: bool,
-    /// Whether the store changed during the lease in flight. A check that ran meanwhile knew
-    /// nothing of that lease, so another must follow it.
-    pub lease_needs_check: bool,
+    pub chores: Chores,
+    /// How many IDs its last lease asked for ahead of need.
+    pub asked: u64,
 }
 
 impl Stock {
     pub fn new(counter: Counter, buffer: usize, date: Period) -> Stock {
         Stock {
-            held: Arc::new(HeldCounter { counter, floor: AtomicI64::new(i64::MIN) }),
+            held: HeldCounter::new(counter),
             buffer,
             date,
             spare: Batch::default(),
             buffered: 0,
             highest: i64::MIN,
+            level: i64::MIN,
             expiries: VecDeque::new(),
-            lease: Chore::default(),
-            check: Chore::default(),
-            top_up: Chore::default(),
-            polls_at: None,
-            failure: None,
-            is_started: false,
-            lease_needs_check: false,
+            chores: Chores::default(),
+            asked: 0,
         }
     }
 
@@ -147,8 +99,7 @@ impl Stock {
     }
 
     /// The times at which it needs the feeder's attention.
-    pub fn wakes_at(&self) -> [Option<Instant>; 4] {
-        let expiry = self.expiries.front().map(|&(_, at)| at);
-        [self.lease.wakes_at(), self.check.wakes_at(), self.top_up.wakes_at(), expiry]
+    pub fn wakes_at(&self) -> impl Iterator<Item = Option<Instant>> {
+        self.chores.wake_at().into_iter().chain([self.expiries.front().map(|&(_, at)| at)])
     }
 }

@@ -8,7 +8,6 @@ use std::{
 use idlease_broker::{Broker, Definition, Error, Recovery, store::MemoryStore};
 use tokio::time::Instant;
 
-use super::Feeder;
 use crate::{
     buffer::{
         inbox::Answer,
@@ -17,14 +16,18 @@ use crate::{
     prefetch::Prefetch,
     refill::{
         call::{Call, Done, Outcome, Request},
+        driver::Feed,
         engine::{Engine, Now},
+        feeder::Feeder,
+        strict::StrictFeeder,
     },
 };
 
 const SECOND: Duration = Duration::from_secs(1);
 
 struct Rig {
-    feeder: Box<Feeder>,
+    engine: Arc<Engine>,
+    feeder: Box<dyn Feed>,
     now: Now,
     /// The reserve that each lease asked for, and each top-up.
     leases: Vec<u64>,
@@ -37,14 +40,18 @@ impl Rig {
         broker.create_new(&definition.partitioned()).await.unwrap();
         let sequence = Arc::new(OpenSequence::new(broker.open("n").await.unwrap(), prefetch));
         let engine = Arc::new(Engine::new(broker, 60 * SECOND));
-        let partition = OpenPartition::new(sequence, Some("a"), &engine.clock);
+        let open = |name| OpenPartition::new(sequence.clone(), name, &engine.clock);
+        let feeder: Box<dyn Feed> = match sequence.is_strict {
+            true => StrictFeeder::new(engine.clone(), open(None)),
+            false => Feeder::new(engine.clone(), open(Some("a"))),
+        };
         let now = Now { at: Instant::now(), store: None, readings: 0 };
-        Rig { feeder: Feeder::new(engine, partition), now, leases: vec![], top_ups: vec![] }
+        Rig { engine, feeder, now, leases: vec![], top_ups: vec![] }
     }
 
     fn step(&mut self) -> Vec<Call> {
-        self.feeder.step(|| self.now);
-        std::mem::take(&mut self.feeder.calls)
+        self.feeder.step(&|| self.now);
+        std::mem::take(self.feeder.calls())
     }
 
     /// Makes the feeder's calls until it has no more.
@@ -56,15 +63,15 @@ impl Rig {
                     Request::TopUp { wish } => self.top_ups.push(wish),
                     _ => {}
                 }
-                let done = call.run(&self.feeder.engine.broker).await;
+                let done = call.run(&self.engine.broker).await;
                 self.feeder.finish(done, self.now);
             }
         }
     }
 
     fn ask(&self, count: u64) -> Answer {
-        let partition = &self.feeder.partition;
-        partition.enqueue(partition.inbox.lock(), count)
+        let partition = self.feeder.partition();
+        partition.enqueue(partition.inbox.lock(), count, Some(&"a".into()))
     }
 
     /// Takes `count` IDs in one call, after `pause`.
@@ -76,12 +83,12 @@ impl Rig {
     }
 
     fn change_mark(&self) {
-        self.feeder.engine.changes.fetch_add(1, Relaxed);
+        self.engine.changes.fetch_add(1, Relaxed);
     }
 
     async fn set_floor(&self, floor: i64) {
         let recovery = Recovery::above(Definition::new("n"), floor).all_partitions();
-        self.feeder.engine.broker.recover(recovery).await.unwrap();
+        self.engine.broker.recover(recovery).await.unwrap();
         self.change_mark();
     }
 }
@@ -94,13 +101,13 @@ async fn a_lease_that_arrives_after_a_floor_is_cut_to_it() {
     {
         let mut rig = Rig::new(definition, Prefetch::pinned(100)).await;
         let answer = rig.ask(1);
-        let late = rig.step().remove(0).run(&rig.feeder.engine.broker).await;
+        let late = rig.step().remove(0).run(&rig.engine.broker).await;
         rig.set_floor(floor).await;
         rig.settle().await;
         rig.feeder.finish(late, rig.now);
         rig.settle().await;
         assert_eq!(answer.await.unwrap().unwrap().ids.next(), Some(floor + 1));
-        assert_eq!(rig.feeder.partition.sequence.totals.lock().skipped, skipped);
+        assert_eq!(rig.feeder.partition().sequence.totals.lock().skipped, skipped);
     }
 }
 
@@ -150,7 +157,8 @@ async fn a_burst_gets_a_reserve_at_once_and_an_idle_client_asks_for_nothing() {
 
     // Even with nothing left in the buffer.
     (rig.leases, rig.top_ups) = (vec![], vec![]);
-    rig.feeder.drop_through(0, i64::MAX);
+    rig.now.at += 2 * SECOND;
+    rig.set_floor(1_000_000).await;
     for _ in 0..200 {
         rig.now.at += 2 * SECOND;
         rig.change_mark();

@@ -19,7 +19,12 @@ use idlease_client::{Diagnosis, Result, Status};
 
 use self::view::Row;
 use super::health::promptly;
-use crate::{app::App, caller::Caller, problem::Problem, tokens::Role};
+use crate::{
+    app::App,
+    caller::Caller,
+    problem::Problem,
+    tokens::{Part, Role},
+};
 
 /// The most sequences that are read from the store for the page, and the most that it shows.
 const MAX_ROWS: usize = 500;
@@ -79,7 +84,7 @@ async fn page(State(app): State<Arc<App>>, caller: Result<Caller, Problem>) -> R
         rows.entry(&stats.sequence).or_default().stats = Some(stats);
     }
     let mut rows: Vec<_> =
-        rows.into_iter().filter(|(name, _)| caller.has(Role::Read, name)).collect();
+        rows.into_iter().filter(|(name, _)| caller.has(Role::Read, name, Part::Whole)).collect();
     // A row of which nothing is known must not push out one that says something.
     let is_blank = |row: &Row| row.status.is_none() && row.stats.is_none();
     rows.sort_by_key(|(_, row)| (is_blank(row), row.safety().0, row.stats.is_none()));

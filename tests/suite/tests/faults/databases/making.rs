@@ -12,7 +12,7 @@ async fn refuses_every_call(missing: &Arc<dyn Store>) {
     let (_, lease) = with_orders(&elsewhere.url()).await;
     for outcome in [
         read(missing).await.map(drop),
-        missing.lease(&lease).await.map(drop),
+        missing.lease(lease.clone()).await.map(drop),
         missing.write(&empty_write(&lease)).await.map(drop),
         missing.claim("orders").await.map(drop),
         missing.scan("orders", false).await.map(drop),

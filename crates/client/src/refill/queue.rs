@@ -26,6 +26,10 @@ impl Queue {
         Ok(self.waiters[old..].iter().filter(|waiter| waiter.count > 0).count() as u64)
     }
 
+    pub fn push(&mut self, waiter: Waiter) {
+        self.waiters.push(waiter);
+    }
+
     /// Notes when new callers were first seen, which is after their calls began.
     pub fn stamp(&mut self, moment: Moment) {
         let new = self.waiters.iter_mut().rev().take_while(|waiter| waiter.since.is_none());
@@ -66,7 +70,7 @@ impl Queue {
             left -= if fits { waiter.count } else { 0 };
             fits
         });
-        for Waiter { count, reply, since } in servable {
+        for Waiter { count, reply, since, .. } in servable {
             let date = since.and_then(&date).unwrap_or_default();
             self.served.push((reply, Drawn { ids: ids.split_front(count), date, width }));
         }

@@ -1,0 +1,95 @@
+//! Reading all Redis keys that match a pattern such as `invoice:{partition}:{yyyy}`.
+
+use std::collections::BTreeMap;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::{Import, Series, foreign::counter_at};
+use crate::{
+    Broker, Definition, Period, Rules, Unit,
+    error::{Error, Result, invalid},
+    format::Format,
+    record::Record,
+    store::{CounterId, redis::Router},
+};
+
+/// How many keys are read at once.
+const KEYS_AT_ONCE: usize = 256;
+
+/// Any other name is a key, whose braces are those of a Cluster hash tag.
+pub(super) fn is_pattern(name: &str) -> bool {
+    name.contains("{partition}") || name.contains("{yy")
+}
+
+/// The keys that match `pattern`, as counters of the sequence `name` in `target`.
+pub(super) async fn read(
+    import: &Import,
+    router: &Router,
+    (pattern, name): (&str, &str),
+    target: &Broker,
+) -> Result<Series> {
+    if pattern == name {
+        invalid!("name the sequence that continues these keys, as in '{pattern}'=NAME");
+    }
+    // With one digit after it, a key reads like a number.
+    let format = Format::get(&format!("{pattern}{{seq:1}}"), None).map_err(|error| {
+        Error::Invalid(format!(
+            "a pattern is written like a format without its {{seq}}, and {error}"
+        ))
+    })?;
+    let (rules, present) = rules_for(format, name, target).await?;
+
+    let literal = pattern.split(['{', '}', '*', '?', '[', '\\']).next().unwrap_or_default();
+    let mut matches = Vec::new();
+    for key in router.keys_like(&format!("{literal}*")).await? {
+        let text = format!("{key}0");
+        let Ok(fields) = format.read(&text, 1) else { continue };
+        let partition = Some(fields.partition).filter(|partition| !partition.is_empty());
+        let at_key = |error| Error::Invalid(format!("cannot import the key {key:?}: {error}"));
+        rules.check_partition(partition).map_err(at_key)?;
+        let partition = partition.map(|partition| rules.partition_key(partition).into());
+        let period = period_of(fields.date, &rules, present);
+        matches.push((key, CounterId { partition, period, ..CounterId::of(name) }));
+    }
+    if matches.is_empty() {
+        return Err(import.absent(pattern));
+    }
+
+    let values = stream::iter(matches)
+        .map(|(key, id)| async move { Ok::<_, Error>((id, counter_at(router, &key).await?)) });
+    let mut counters = BTreeMap::new();
+    for (id, value) in values.buffer_unordered(KEYS_AT_ONCE).try_collect::<Vec<_>>().await? {
+        let highest = counters.entry(id).or_insert(0);
+        *highest = value.unwrap_or(0).max(*highest);
+    }
+    Ok(Series { record: Record::new(rules.definition().clone()), counters, source: None })
+}
+
+/// The sequence that continues the keys, and its present period.
+async fn rules_for(format: &Format, name: &str, target: &Broker) -> Result<(Rules, Period)> {
+    crate::check_name(name)?;
+    let here = match target.is_set_up().await? {
+        true => target.peek(&CounterId::of(name)).await?,
+        false => None,
+    };
+    if let Some(view) = here.filter(|view| view.record.is_in_service()) {
+        let present = view.current_period();
+        return Ok((view.rules, present));
+    }
+    if format.printed != Unit::Never {
+        invalid!(
+            "these keys hold dates, so create \"{name}\" first, with its format and time zone"
+        );
+    }
+    Ok((Rules::new(&Definition::new(name).partitioned().fold_partitions(true))?, Period::NONE))
+}
+
+/// The period whose counter continues a key of this date. A key that lasts longer than a period
+/// may have been counted up in the present one.
+fn period_of(date: Period, rules: &Rules, present: Period) -> Period {
+    match date.unit() < rules.reset() {
+        true if present.within(date.unit()) == date => present,
+        true => date.first(rules.reset()),
+        false => date.within(rules.reset()),
+    }
+}

@@ -1,0 +1,55 @@
+//! Numbers without gaps, taken inside the application's own transaction.
+
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+
+use idlease_broker::{Number, Result, store::sql::SqlTransaction};
+
+use super::numbers::Numbers;
+
+impl Numbers {
+    /// The next number of a strict sequence, as part of a `sqlx` transaction on the store's own
+    /// database. A rollback returns the number, so committed rows have no gap, and commit in order.
+    ///
+    /// Until the transaction ends, other callers of this partition wait; on SQLite, all do. Use the
+    /// number for nothing outside the transaction before it has committed.
+    ///
+    /// ```no_run
+    /// # #[cfg(feature = "sqlite")]
+    /// # async fn example(invoices: idlease_client::Numbers, pool: sqlx::SqlitePool) -> Result<(), Box<dyn std::error::Error>> {
+    /// let mut transaction = pool.begin().await?;
+    /// let number = invoices.partition("acme").await?.next_in(&mut transaction).await?;
+    /// sqlx::query("INSERT INTO invoices VALUES ('acme', ?)")
+    ///     .bind(number.to_string())
+    ///     .execute(&mut *transaction)
+    ///     .await?;
+    /// transaction.commit().await?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    /// `Invalid` if the transaction is on another database. `Conflict` if the sequence is not
+    /// strict, or Redis is in front of it. After `Unavailable`, run the whole transaction again.
+    /// Otherwise as for [`Numbers::next`].
+    pub async fn next_in(&self, transaction: &mut impl SqlTransaction) -> Result<Number> {
+        let (client, sequence) = (&self.client, &self.open.sequence);
+        sequence.process.check()?;
+        if sequence.is_strict {
+            self.open.refusal().map_or(Ok(()), Err)?;
+        }
+        sequence.is_lent.store(true, Relaxed);
+        let now = match client.engine.now().store {
+            Some(now) => now,
+            None => client.with_broker(|broker| async move { broker.pulse().await }).await?.now,
+        };
+        let elsewhere = |job| client.with_broker(|broker| async move { broker.prepare(job).await });
+        let (before, partition) = (sequence.known(), self.partition.clone());
+        let taken =
+            client.engine.broker.take_in(transaction, before.clone(), partition, now, elsewhere);
+        let (number, known) = taken.await?;
+        if !Arc::ptr_eq(&known, &before) {
+            sequence.set_known(known);
+        }
+        sequence.totals.lock().issued += 1;
+        Ok(number)
+    }
+}
