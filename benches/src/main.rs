@@ -6,10 +6,13 @@
 mod calls;
 mod command;
 mod crowds;
+mod gapless;
 mod http;
+mod midnight;
 mod pools;
 mod report;
 mod site;
+mod tenants;
 mod waits;
 
 use std::{
@@ -62,10 +65,14 @@ enum Group {
     Footprint,
     Next,
     Cursor,
+    Handler,
     Dated,
     Batch,
     Strict,
     FirstUse,
+    Tenants,
+    Gapless,
+    Midnight,
     Waits,
     Command,
     Http,
@@ -100,10 +107,14 @@ impl Options {
             Group::Footprint => crowds::footprint,
             Group::Next => calls::next,
             Group::Cursor => calls::cursor,
+            Group::Handler => calls::handler,
             Group::Dated => calls::dated,
             Group::Batch => calls::batch,
             Group::Strict => calls::strict,
             Group::FirstUse => crowds::first_use,
+            Group::Tenants => tenants::rows,
+            Group::Gapless => return gapless::rows(self, report),
+            Group::Midnight => midnight::rows,
             Group::Waits => waits::rows,
             Group::Command => command::rows,
             Group::Http => http::speed,

@@ -1,6 +1,8 @@
 //! What idlease is compared with.
 
 use std::{
+    collections::HashMap,
+    hint::black_box,
     sync::{
         Arc,
         atomic::{AtomicI64, Ordering::Relaxed},
@@ -13,7 +15,7 @@ use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
 use redis::{AsyncConnectionConfig, aio::MultiplexedConnection, io::tcp::TcpSettings};
 
-use crate::{Contender, Place, Sink, Taken, Taker, contender};
+use crate::{Contender, Place, Sink, Taken, Taker, Tenants, contender};
 
 /// As long as a caller of idlease waits by default.
 pub const DEADLINE: Duration = Duration::from_secs(10);
@@ -22,6 +24,23 @@ pub const DEADLINE: Duration = Duration::from_secs(10);
 pub fn fetch_add() -> Contender {
     static COUNTER: CachePadded<AtomicI64> = CachePadded::new(AtomicI64::new(0));
     contender!(&'static AtomicI64 = &COUNTER, |&mut counter| anyhow::Ok(counter.fetch_add(1, Relaxed)))
+}
+
+type Counter = CachePadded<AtomicI64>;
+
+/// The same on a clone of an `Arc` that is made for the call.
+pub fn cloned_add() -> Contender {
+    let counter = Arc::<Counter>::default();
+    contender!(Arc<Counter> = counter.clone(), |counter| anyhow::Ok(black_box(counter.clone()).fetch_add(1, Relaxed)))
+}
+
+/// The same after a look-up of each name in turn, in a map that never changes.
+pub fn looked_up_add(names: Arc<[String]>) -> Contender {
+    let map = Arc::new(names.iter().map(|name| (name.clone(), Counter::default())).collect());
+    contender!(
+        (Arc<HashMap<String, Counter>>, Tenants) = (Arc::clone(&map), Tenants::new(&names)),
+        |(map, tenants)| anyhow::Ok(map[tenants.advance()].fetch_add(1, Relaxed))
+    )
 }
 
 /// A counter behind a `parking_lot` mutex.
@@ -34,13 +53,15 @@ pub fn mutex() -> Contender {
     })
 }
 
-/// One `INCR` for each ID, on one multiplexed connection for each thread.
-pub fn incr(place: &Place) -> Result<Contender> {
+/// One `INCR` for each ID, on one multiplexed connection for each thread. Each of `partitions`
+/// has a key of its own.
+pub fn incr(place: &Place, partitions: usize) -> Result<Contender> {
     let redis = place.single_redis().context("the INCR baseline needs a single Redis server")?;
-    let command = Arc::new(redis::Cmd::incr(format!("{}:incr", place.prefix), 1));
+    let keys: Arc<[_]> =
+        (0..partitions).map(|index| format!("{}:incr:{index}", place.prefix)).collect();
     let incr = Contender::by_thread(move |runtime, tasks| {
         let connection = runtime.block_on(connect(&redis))?;
-        Ok((0..tasks).map(|_| Incr(connection.clone(), command.clone())).collect())
+        Ok((0..tasks).map(|_| Incr(connection.clone(), Tenants::new(&keys))).collect())
     });
     Ok(incr.remote())
 }
@@ -55,12 +76,14 @@ pub async fn connect(redis: &redis::Client) -> Result<MultiplexedConnection> {
     Ok(redis.get_multiplexed_async_connection_with_config(&settings).await?)
 }
 
-struct Incr(MultiplexedConnection, Arc<redis::Cmd>);
+struct Incr(MultiplexedConnection, Tenants);
 
 impl Taker for Incr {
     async fn take(&mut self, calls: u64, sink: &mut impl Sink) -> Taken {
         for made in 0..calls {
-            sink.id(self.1.query_async(&mut self.0).await.map_err(|error| (made, error.into()))?);
+            let id = redis::cmd("INCR").arg(self.1.advance()).query_async(&mut self.0).await;
+            let id = id.map_err(|error| (made, error.into()))?;
+            sink.number(&[], || (self.1.index() as u64, id));
         }
         Ok(())
     }

@@ -80,6 +80,11 @@ impl Contender {
         Contender { burst: 1, ..self }
     }
 
+    /// Says that a call may have to open its partition first.
+    pub fn remote_at_times(self) -> Contender {
+        Contender { burst: 64, ..self }
+    }
+
     /// Runs one trial. Calls that fail are counted in its outcome.
     pub fn run(&self, plan: &Plan) -> Result<Outcome> {
         (self.trials)(Trial {

@@ -14,6 +14,7 @@ pub mod product;
 pub mod recorder;
 mod runs;
 mod taker;
+mod tenants;
 mod throwaway;
 
 pub use contender::{Contender, Plan};
@@ -22,4 +23,5 @@ pub use outcome::{Outcome, median};
 pub use pace::{Pace, Schedule};
 pub use runs::{Run, Runs};
 pub use taker::{Sink, Taken, Taker};
+pub use tenants::Tenants;
 pub use throwaway::{Place, Throwaway};

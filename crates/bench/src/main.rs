@@ -58,7 +58,7 @@ mod tests {
     fn the_examples_in_the_manual_and_the_help_are_accepted() {
         let lines = include_str!("../../../docs/load-test.md").lines().chain(AFTER_HELP.lines());
         let examples: Vec<_> = lines.filter(|l| l.trim().starts_with("idlease-bench ")).collect();
-        assert_eq!(examples.len(), 9);
+        assert_eq!(examples.len(), 10);
         for example in examples {
             let words = example.split_whitespace().take_while(|&word| word != "#");
             assert!(Cli::try_parse_from(words).is_ok(), "{example}");

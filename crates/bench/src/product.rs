@@ -1,8 +1,10 @@
 //! idlease, through each of its calls.
 
-use idlease_client::{Cursor, Numbers, Period, Sequence};
+use std::{hint::black_box, sync::Arc};
 
-use crate::{Contender, contender};
+use idlease_client::{Cursor, Numbers, PerThread, Period, Sequence};
+
+use crate::{Contender, Tenants, contender};
 
 /// Which form of a call is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +39,69 @@ pub fn strict(sequence: Sequence, call: Call) -> Contender {
 /// `next` on a cursor for each task.
 pub fn cursor(sequence: Sequence, call: Call) -> Contender {
     either!(call, Cursor = sequence.cursor(), |cursor| cursor.next_blocking(), cursor.next())
+}
+
+/// `next` on a handle that keeps a cursor for each thread.
+pub fn per_thread(sequence: Sequence, call: Call) -> Contender {
+    either!(call, PerThread = sequence.per_thread(), |ids| ids.next_blocking(), ids.next())
+}
+
+/// `next` on a clone that is made for the call, as a web framework makes one of its state.
+pub fn cloned(sequence: Sequence, call: Call) -> Contender {
+    either!(
+        call,
+        Sequence = sequence.clone(),
+        |ids| black_box(ids.clone()).next_blocking(),
+        black_box(ids.clone()).next()
+    )
+}
+
+/// `next_for` each of these partitions in turn.
+pub fn by_name(sequence: Sequence, names: Arc<[String]>, call: Call) -> Contender {
+    either!(
+        call,
+        (Sequence, Tenants) = (sequence.clone(), Tenants::new(&names)),
+        |(ids, tenants)| ids.next_for_blocking(tenants.advance()),
+        ids.next_for(tenants.advance()),
+        |sink, id| sink.number(&[], || (tenants.index() as u64, id))
+    )
+}
+
+/// The same for numbers, each written into the task's own buffer.
+pub fn dated_by_name(numbers: Numbers, names: Arc<[String]>) -> Contender {
+    contender!(
+        (Numbers, Tenants, Vec<u8>) = (numbers.clone(), Tenants::new(&names), Vec::with_capacity(256)),
+        |(numbers, tenants, text)| numbers.next_for(tenants.advance()).await,
+        |sink, number| {
+            text.clear();
+            number.write_to(text);
+            // A month leaves the lower half of a period's bits free.
+            let period = || number.period().map_or(0, Period::to_bits);
+            sink.number(text, || (period() ^ (tenants.index() as u64) << 8, number.serial()));
+        }
+    )
+}
+
+/// The next number, as an integer.
+pub fn as_i64(numbers: Numbers, call: Call) -> Contender {
+    either!(
+        call,
+        Numbers = numbers.clone(),
+        |numbers| numbers.next_blocking(),
+        numbers.next(),
+        |sink, number| sink.id(number.as_i64().expect("the format prints only digits"))
+    )
+}
+
+/// The next number, as a new string.
+pub fn to_string(numbers: Numbers, call: Call) -> Contender {
+    either!(
+        call,
+        Numbers = numbers.clone(),
+        |numbers| numbers.next_blocking(),
+        numbers.next(),
+        |sink, number| { sink.number(number.to_string().as_bytes(), || (0, number.serial())) }
+    )
 }
 
 /// `take(size)`, and a walk over each of its IDs.

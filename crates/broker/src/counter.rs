@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc};
 use parking_lot::Mutex;
 
 use crate::{
-    CachedRecord, Cause, Period, Segment,
+    CachedRecord, Cause, PartitionName, Period, Segment,
     decide::{LastLease, View, counter::Resumed, shortcut},
     error::{Error, Result},
     store::{Cell, CounterId, Leased},
@@ -140,7 +140,7 @@ impl Counter {
         let text = |serial: i64| match rules.printed() == rules.reset() {
             true => {
                 let width = rules.width(period).unwrap_or(0);
-                rules.number(self.spelling.clone(), period, serial, width).to_string()
+                rules.number(PartitionName::new(self.spelling()), period, serial, width).to_string()
             }
             false => format!("serial {serial}"),
         };

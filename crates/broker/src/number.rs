@@ -1,9 +1,9 @@
 //! A business number.
 
-use std::{cell::Cell, fmt, ops::Range, sync::Arc};
+use std::{cell::Cell, fmt, ops::Range};
 
 use crate::{
-    Period, Segment, Unit,
+    PartitionName, Period, Segment, Unit,
     error::{Error, Result},
     format::Format,
 };
@@ -12,7 +12,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Number {
     pub(crate) format: &'static Format,
-    pub(crate) partition: Option<Arc<str>>,
+    pub(crate) partition: PartitionName,
     pub(crate) date: Period,
     pub(crate) serial: i64,
     /// A whole word: with padding, moving a number would stall the processor's store buffer.
@@ -33,14 +33,29 @@ impl Number {
 
     /// The partition, if the sequence has them. After `parse`, only if the format prints it.
     pub fn partition(&self) -> Option<&str> {
-        self.partition.as_deref()
+        self.partition.as_str()
     }
 
-    /// Appends the number's UTF-8 text to `out`, allocating only if `out` has less than 32 bytes to spare beyond it.
+    /// Appends the number's UTF-8 text to `out`. It allocates only if `out` has less than 40 bytes
+    /// to spare beyond that.
     #[inline(always)]
     pub fn write_to(&self, out: &mut Vec<u8>) {
-        let partition = self.partition().unwrap_or_default();
-        self.format.render(out, partition, self.date, self.serial as u64, self.width as u8);
+        self.format.render(out, &self.partition, self.date, self.serial as u64, self.width as u8);
+    }
+
+    /// The number's text. It is what `Display` prints, without the cost of a formatter.
+    #[inline]
+    #[allow(clippy::inherent_to_string_shadow_display)]
+    pub fn to_string(&self) -> String {
+        let mut text = Vec::with_capacity(56);
+        self.write_to(&mut text);
+        String::from_utf8(text).expect("a format and a partition are text")
+    }
+
+    /// The number of the same partition and date that has this serial.
+    #[inline]
+    pub fn with_serial(&self, serial: i64) -> Number {
+        Number { serial, ..self.clone() }
     }
 
     /// Appends this number with each of `serials` in turn, each followed by `separator`.
@@ -76,20 +91,23 @@ impl Number {
     /// # Errors
     /// [`Error::Invalid`] if it is not all digits, or does not fit. Also if it begins with a zero
     /// without which it could be another number, as that of the partition `01` would be of `1`.
+    #[inline(always)]
     pub fn as_i64(&self) -> Result<i64> {
-        let digit = |value: i64, &byte: &u8| {
-            value.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
-        };
-        let (value, has_zero) =
-            self.with_text(|text| (text.iter().try_fold(0, digit), text[0] == b'0'));
-        let refuse = |why| Err(Error::Invalid(format!("the number {self} {why}")));
-        match value {
-            None => refuse("is not a 64-bit integer"),
-            Some(_) if has_zero && self.format.needs_leading_zeros() => {
-                refuse("begins with a zero, so as an integer it could be another of its sequence")
-            }
+        let digits =
+            self.format.digits(&self.partition, self.date, self.serial as u64, self.width as u8);
+        match digits.as_i64() {
+            None => Err(self.refusal("is not a 64-bit integer")),
+            Some(_) if digits.begins_with_zero() && self.format.needs_leading_zeros() => Err(self
+                .refusal(
+                    "begins with a zero, so as an integer it could be another of its sequence",
+                )),
             Some(value) => Ok(value),
         }
+    }
+
+    #[cold]
+    fn refusal(&self, why: &str) -> Error {
+        Error::Invalid(format!("the number {self} {why}"))
     }
 
     /// Prints into a buffer that the thread keeps, so as not to allocate.

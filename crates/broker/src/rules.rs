@@ -3,10 +3,10 @@
 //! Counters, ceilings and floors are kept *aligned*: each leaves the sequence's offset when
 //! divided by its stride. So advancing a counter by `n` strides yields exactly `n` IDs.
 
-use std::{borrow::Cow, sync::Arc};
+use std::borrow::Cow;
 
 use crate::{
-    Alteration, Calendar, Definition, Millis, Number, Period, Unit,
+    Alteration, Calendar, Definition, Millis, Number, PartitionName, Period, Unit,
     error::{Error, Result, invalid},
     format::{
         Format, MAX_FORMAT, MAX_WIDTH,
@@ -232,14 +232,8 @@ impl Rules {
     }
 
     /// A number from fields that are known to suit the sequence.
-    #[inline]
-    pub fn number(
-        &self,
-        partition: Option<Arc<str>>,
-        date: Period,
-        serial: i64,
-        width: u8,
-    ) -> Number {
+    #[inline(always)]
+    pub fn number(&self, partition: PartitionName, date: Period, serial: i64, width: u8) -> Number {
         Number { format: self.format, partition, date, serial, width: width.into() }
     }
 
@@ -267,7 +261,7 @@ impl Rules {
             invalid!("the serial {serial} does not leave this sequence's offset");
         }
         let width = self.width(period).unwrap_or(0);
-        Ok(self.number(partition.map(Arc::from), date, serial, width))
+        Ok(self.number(PartitionName::new(partition), date, serial, width))
     }
 
     /// See [`Definition::parse`].
@@ -279,7 +273,7 @@ impl Rules {
     pub(crate) fn parse_loosely(&self, text: &str) -> Result<Number> {
         self.read(text, |partition, date, serial| {
             let width = self.width(date.within(self.reset())).unwrap_or(0);
-            Ok(self.number(partition.map(Arc::from), date, serial, width))
+            Ok(self.number(PartitionName::new(partition), date, serial, width))
         })
     }
 

@@ -159,7 +159,7 @@ impl Builder {
         self.hooks.into_iter().for_each(|(sequence, hook)| broker.set_floor_hook(sequence, hook));
         let engine = Arc::new(Engine::new(broker, self.deadline));
         let driver = Arc::new(Thread::spawn(engine.clone())?);
-        let client = Client { engine, driver, prefetch: self.prefetch };
+        let client = Client::new(engine, driver, self.prefetch);
         if self.may_set_up {
             client.with_broker(|broker| async move { broker.set_up_if_missing().await }).await?;
         }

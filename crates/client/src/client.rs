@@ -1,13 +1,14 @@
 //! The client: starting, opening sequences and partitions, and closing.
 
 use std::{
+    any::Any,
     fmt,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{Arc, OnceLock, atomic::Ordering::Relaxed},
 };
 
 use futures_channel::oneshot;
 use futures_util::{FutureExt, future::BoxFuture};
-use idlease_broker::{Broker, Error, Result};
+use idlease_broker::{Broker, Error, Result, Rules};
 
 use crate::{
     buffer::open::{OpenPartition, OpenSequence},
@@ -25,35 +26,43 @@ use crate::{
 /// Connect a new client there. A batch that was taken before is the program's own data, and exists
 /// in both processes.
 #[derive(Clone)]
-pub struct Client {
-    pub(crate) engine: Arc<Engine>,
-    pub(crate) driver: Arc<dyn Driver>,
-    pub(crate) prefetch: Prefetch,
+pub struct Client(pub(crate) Arc<Parts>);
+
+pub(crate) struct Parts {
+    pub engine: Arc<Engine>,
+    pub driver: Arc<dyn Driver>,
+    pub prefetch: Prefetch,
+    /// What the layer above, `handles`, keeps for as long as this client lives.
+    pub attachment: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl Client {
+    pub(crate) fn new(engine: Arc<Engine>, driver: Arc<dyn Driver>, prefetch: Prefetch) -> Client {
+        Client(Arc::new(Parts { engine, driver, prefetch, attachment: OnceLock::new() }))
+    }
+
     /// Reaches the store, and starts the heartbeat.
     pub(crate) async fn start(self) -> Result<Client> {
         let heartbeat = self.with_broker(|broker| heartbeat::start(broker.0)).await?;
-        self.driver.run(heartbeat).await?;
+        self.0.driver.run(heartbeat).await?;
         Ok(self)
     }
 
     /// A clone that opens sequences with another [`Prefetch`]. One that is open keeps its own.
     #[must_use]
     pub fn with_prefetch(&self, prefetch: Prefetch) -> Client {
-        Client { prefetch, ..self.clone() }
+        Client::new(self.0.engine.clone(), self.0.driver.clone(), prefetch)
     }
 
     /// The state of each open sequence, by name. It does no I/O.
     pub fn stats(&self) -> Vec<Stats> {
-        let is_ours = self.engine.process.is_current();
-        if is_ours { self.engine.open_sequences.read().stats() } else { Vec::new() }
+        let is_ours = self.0.engine.process.is_current();
+        if is_ours { self.0.engine.open_sequences.read().stats() } else { Vec::new() }
     }
 
     /// The store's URL, with passwords hidden.
     pub fn store_url(&self) -> &str {
-        self.engine.broker.store().url()
+        self.0.engine.broker.store().url()
     }
 
     /// Gives back unused IDs where no one has leased since, and stops the thread, within a few
@@ -61,10 +70,10 @@ impl Client {
     /// nothing.
     pub async fn close(&self) {
         let close = async {
-            self.engine.close();
-            self.driver.close().map(Ok).await
+            self.0.engine.close();
+            self.0.driver.close().map(Ok).await
         };
-        let _ = self.engine.process.wait_for(close).await;
+        let _ = self.0.engine.process.wait_for(close).await;
     }
 
     /// Runs work that needs the [`Broker`] on the client's thread, where it can use Tokio's timers
@@ -86,8 +95,8 @@ impl Client {
         T: Send + 'static,
         Work: Future<Output = Result<T>> + Send + 'static,
     {
-        self.engine.process.check()?;
-        if self.engine.open_sequences.read().is_closed {
+        self.0.engine.process.check()?;
+        if self.0.engine.open_sequences.read().is_closed {
             return Err(Error::Closed);
         }
         // Unlike a `JoinHandle`, this channel works outside a Tokio task's budget.
@@ -95,15 +104,15 @@ impl Client {
         // As a trait object, its deep type stays out of callers' futures, whose `Send` check it
         // would push past the compiler's recursion limit.
         let work: BoxFuture<'static, ()> =
-            Box::pin(work(BrokerHandle(self.engine.clone())).map(|done| drop(reply.send(done))));
-        self.driver.run(work).await?;
-        self.engine.process.wait_for(answer.map(|done| done.unwrap_or(Err(Error::Closed)))).await
+            Box::pin(work(BrokerHandle(self.0.engine.clone())).map(|done| drop(reply.send(done))));
+        self.0.driver.run(work).await?;
+        self.0.engine.process.wait_for(answer.map(|done| done.unwrap_or(Err(Error::Closed)))).await
     }
 
     /// Opens a sequence, or finds it open, and waits until it has IDs.
     pub(crate) async fn open(&self, name: &str, allows_format: bool) -> Result<Arc<OpenPartition>> {
-        self.engine.process.check()?;
-        let open = self.engine.open_sequences.read().get(name, None);
+        self.0.engine.process.check()?;
+        let open = self.0.engine.open_sequences.read().whole(name);
         let sequence = match &open {
             Some(open) => open.sequence.clone(),
             None => {
@@ -111,7 +120,7 @@ impl Client {
                 let known =
                     self.with_broker(|broker| async move { broker.open(&name).await }).await?;
                 let prefetch =
-                    if self.driver.prefetches() { self.prefetch } else { Prefetch::NONE };
+                    if self.0.driver.prefetches() { self.0.prefetch } else { Prefetch::NONE };
                 Arc::new(OpenSequence::new(known, prefetch))
             }
         };
@@ -128,20 +137,17 @@ impl Client {
     pub(crate) async fn partition(
         &self,
         of: &Arc<OpenPartition>,
+        rules: &Rules,
         partition: &str,
     ) -> Result<Arc<OpenPartition>> {
-        self.engine.process.check()?;
-        let known = of.sequence.known();
-        known.rules().check_partition(Some(partition))?;
+        self.0.engine.process.check()?;
+        rules.check_partition(Some(partition))?;
         if of.sequence.is_strict {
             return of.refusal().map_or_else(|| Ok(of.clone()), Err);
         }
-        let key = known.rules().partition_key(partition);
-        let open = self.engine.open_sequences.read().get(&of.sequence.name, Some(&key));
-        let open = match open.filter(|open| Arc::ptr_eq(&open.sequence, &of.sequence)) {
-            Some(open) => open,
-            None => self.register(of.sequence.clone(), Some(partition))?,
-        };
+        let key = rules.partition_key(partition);
+        let open = self.0.engine.open_sequences.read().partition(&of.sequence, &key, partition);
+        let open = open.map_or_else(|| self.register(of.sequence.clone(), Some(partition)), Ok)?;
         open.filled().await.map(|()| open)
     }
 
@@ -151,7 +157,7 @@ impl Client {
         sequence: Arc<OpenSequence>,
         partition: Option<&str>,
     ) -> Result<Arc<OpenPartition>> {
-        let mut open_sequences = self.engine.open_sequences.write();
+        let mut open_sequences = self.0.engine.open_sequences.write();
         if open_sequences.is_closed {
             return Err(Error::Closed);
         }
@@ -159,30 +165,29 @@ impl Client {
             return Err(sequence.closed.get().cloned().unwrap_or(Error::Closed));
         }
         let known = sequence.known();
-        let key = partition.map(|partition| known.rules().partition_key(partition));
-        if let Some(open) = open_sequences.get(&sequence.name, key.as_deref()) {
+        if let Some(open) = open_sequences.reuse(&sequence, partition) {
             return Ok(open);
         }
         let refusal = known.rules().check_partition(partition).err();
-        let open = OpenPartition::new(sequence, partition, &self.engine.clock);
+        let open = OpenPartition::new(sequence, partition, &self.0.engine.clock);
         match refusal {
             _ if open.sequence.is_strict => {
                 open.is_filled.store(true, Relaxed);
-                self.driver.feed(StrictFeeder::new(self.engine.clone(), open.clone()));
+                self.0.driver.feed(StrictFeeder::new(self.0.engine.clone(), open.clone()));
             }
             // The whole of a partitioned sequence: its handle serves only to name partitions.
             Some(refusal) => {
                 open.is_filled.store(true, Relaxed);
                 open.close(&refusal);
             }
-            None => self.driver.feed(Feeder::new(self.engine.clone(), open.clone())),
+            None => self.0.driver.feed(Feeder::new(self.0.engine.clone(), open.clone())),
         }
         open_sequences.insert(open.clone());
         Ok(open)
     }
 
     pub(crate) fn gone(&self, name: &str) -> Error {
-        self.engine.broker.not_found(name, None)
+        self.0.engine.broker.not_found(name, None)
     }
 }
 

@@ -46,6 +46,7 @@ impl Process {
         Process(FORKS.load(Relaxed))
     }
 
+    #[inline]
     pub fn is_current(self) -> bool {
         self.0 == FORKS.load(Relaxed)
     }

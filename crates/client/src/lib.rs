@@ -48,6 +48,7 @@ pub use client::{BrokerHandle, Client};
 pub use handles::{
     cursor::Cursor,
     numbers::{NumberBatch, Numbers},
+    per_thread::PerThread,
     sequence::Sequence,
 };
 #[cfg(feature = "sql")]

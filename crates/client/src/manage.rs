@@ -112,7 +112,7 @@ impl Client {
     pub async fn delete(&self, name: &str) -> Result<()> {
         let doomed = name.to_owned();
         self.with_broker(|broker| async move { broker.delete(&doomed).await }).await?;
-        self.engine.open_sequences.write().remove(name, &self.gone(name));
+        self.0.engine.open_sequences.write().remove(name, &self.gone(name));
         Ok(())
     }
 

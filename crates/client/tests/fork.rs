@@ -48,6 +48,7 @@ fn a_forked_child_holds_no_ids() {
     let client = connect().connect_blocking().unwrap();
     for definition in [
         Definition::new("orders"),
+        Definition::new("spread"),
         Definition::new("busy").strict(),
         Definition::new("invoice").format("{partition}-{yyyy}-{seq:7}").timezone("UTC"),
     ] {
@@ -96,6 +97,14 @@ fn every_call_fails_at_once_and_the_parent_carries_on(redis: &Redis, client: Res
     let mut waiting = Box::pin(async move { busy.next().await });
     assert!((&mut waiting).now_or_never().is_none());
     redis.thaw();
+
+    let spread = block_on(client.sequence("spread")).unwrap().per_thread();
+    (1..=20).for_each(|id| assert_eq!(spread.next_blocking(), Ok(id)));
+    in_child((), |()| {
+        assert_refused(spread.next_blocking());
+        assert_refused(invoices.next_for_blocking("acme"));
+    });
+    assert_eq!(spread.next_blocking(), Ok(21));
 
     let state = (client, orders, invoices, acme, cursor, waiting);
     let (client, orders, _, acme, mut cursor, waiting) = in_child(state, |state| {

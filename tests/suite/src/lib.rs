@@ -63,4 +63,5 @@ pub fn assert_distinct<T: Ord + std::fmt::Debug>(all: impl IntoIterator<Item = T
 #[doc = include_str!("../../../docs/numbers.md")]
 #[doc = include_str!("../../../docs/pools.md")]
 #[doc = include_str!("../../../docs/safety.md")]
+#[doc = include_str!("../../../docs/tenants.md")]
 mod manual {}

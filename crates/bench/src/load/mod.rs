@@ -59,6 +59,10 @@ pub struct Load {
     #[arg(long, default_value_t = 1, value_parser = up_to(256))]
     processes: usize,
 
+    /// Let each call name one of this many partitions, in turn
+    #[arg(long, value_name = "N", value_parser = up_to(1_000_000))]
+    partitions: Option<usize>,
+
     /// IDs in one call of the batch mode
     #[arg(long, default_value_t = 1000, value_parser = value_parser!(u64).range(1..=1_000_000_000))]
     batch: u64,
@@ -109,6 +113,9 @@ impl Load {
         );
         let tasks = threads * self.tasks;
         ensure!(tasks <= MAX_TASKS, "{tasks} tasks in all; the limit is {MAX_TASKS}");
+        for mode in self.mode.iter().filter(|_| self.partitions.is_some()) {
+            ensure!(mode.has_partitions(), "the mode {mode} takes no --partitions");
+        }
         ensure!(self.init || !self.uses_sql(), NEEDS_INIT);
         recorder::install(self.metrics)?;
 
@@ -134,6 +141,7 @@ impl Load {
 
     fn modes(&self, store: &Throwaway) -> Vec<Mode> {
         let is_wanted = |mode: &Mode| match self.mode.is_empty() {
+            true if self.partitions.is_some() && !mode.has_partitions() => false,
             true => *mode != Mode::Incr || store.place.single_redis().is_some(),
             false => self.mode.contains(mode),
         };
@@ -151,7 +159,7 @@ impl Load {
 
     fn measure(&self, store: &Throwaway, shown: String) -> Result<Report> {
         let (modes, paces) = (self.modes(store), self.paces());
-        let job = Job::create(store, &modes, self.batch)?;
+        let job = Job::create(store, &modes, self.batch, self.partitions)?;
         let mut processes = Processes::start(&job, &store.client, self.processes)?;
 
         let rows = |&threads| modes.iter().map(move |&mode| Tally::new(mode, threads));

@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::Result;
 use clap::ValueEnum;
 use idlease_bench::{
-    Contender, Place, Throwaway, baseline,
+    Contender, Place, Tenants, Throwaway, baseline,
     product::{self, Call},
 };
 use idlease_client::{Client, Definition};
@@ -24,6 +24,8 @@ pub enum Mode {
     Blocking,
     /// next_blocking() on a cursor for each task
     Cursor,
+    /// next_blocking() on a per_thread() handle
+    PerThread,
     /// take(--batch).await, and a walk over its IDs
     Batch,
     /// A dated number, written into a buffer
@@ -48,12 +50,18 @@ impl Mode {
         matches!(self, Mode::FetchAdd | Mode::Mutex)
     }
 
+    /// Whether its calls can name a partition.
+    pub fn has_partitions(self) -> bool {
+        !matches!(self, Mode::Cursor | Mode::PerThread | Mode::Batch | Mode::Mutex)
+    }
+
     /// The name in a chart.
     pub fn label(self) -> &'static str {
         match self {
             Mode::Async => "idlease next",
             Mode::Blocking => "idlease next_blocking",
             Mode::Cursor => "idlease cursor",
+            Mode::PerThread => "idlease per_thread",
             Mode::Batch => "idlease batch",
             Mode::Dated => "idlease dated number",
             Mode::Strict => "idlease strict",
@@ -77,13 +85,20 @@ pub struct Job {
     /// Each mode, and the name of its sequence.
     modes: Vec<(Mode, String)>,
     batch: u64,
+    partitions: Option<usize>,
 }
 
 impl Job {
     /// Creates a sequence for each mode that needs one.
-    pub fn create(store: &Throwaway, modes: &[Mode], batch: u64) -> Result<Job> {
+    pub fn create(
+        store: &Throwaway,
+        modes: &[Mode],
+        batch: u64,
+        partitions: Option<usize>,
+    ) -> Result<Job> {
         let create = |&mode: &Mode| {
-            let plain = Definition::new(mode.to_string());
+            let mut plain = Definition::new(mode.to_string());
+            plain.partitioned = partitions.is_some();
             let name = match mode {
                 Mode::Dated => store.create(plain.format(FORMAT).timezone("UTC"))?,
                 Mode::Strict => store.create(plain.strict())?,
@@ -93,7 +108,7 @@ impl Job {
             Ok((mode, name))
         };
         let modes = modes.iter().map(create).collect::<Result<_>>()?;
-        Ok(Job { place: store.place.clone(), modes, batch })
+        Ok(Job { place: store.place.clone(), modes, batch, partitions })
     }
 
     pub fn connect(&self) -> Result<Client> {
@@ -101,18 +116,34 @@ impl Job {
     }
 
     pub fn contenders(&self, client: &Client) -> Result<Vec<Contender>> {
+        let names = self.partitions.map(Tenants::names);
         let contender = |(mode, name): &(Mode, String)| {
             let sequence = || block_on(client.sequence(name));
-            Ok(match mode {
-                Mode::Async => product::next(sequence()?, Call::Async),
-                Mode::Blocking => product::next(sequence()?, Call::Blocking),
-                Mode::Cursor => product::cursor(sequence()?, Call::Blocking),
-                Mode::Batch => product::batch(sequence()?, self.batch, Call::Async),
-                Mode::Dated => product::dated(block_on(client.numbers(name))?, Call::Async),
-                Mode::Strict => product::strict(sequence()?, Call::Async),
-                Mode::FetchAdd => baseline::fetch_add(),
-                Mode::Mutex => baseline::mutex(),
-                Mode::Incr => baseline::incr(&self.place)?,
+            let numbers = || block_on(client.numbers(name));
+            Ok(match (mode, names.clone()) {
+                (Mode::Async, None) => product::next(sequence()?, Call::Async),
+                (Mode::Async, Some(names)) => {
+                    product::by_name(sequence()?, names, Call::Async).remote_at_times()
+                }
+                (Mode::Blocking, None) => product::next(sequence()?, Call::Blocking),
+                (Mode::Blocking, Some(names)) => {
+                    product::by_name(sequence()?, names, Call::Blocking).remote_at_times()
+                }
+                (Mode::Cursor, _) => product::cursor(sequence()?, Call::Blocking),
+                (Mode::PerThread, _) => product::per_thread(sequence()?, Call::Blocking),
+                (Mode::Batch, _) => product::batch(sequence()?, self.batch, Call::Async),
+                (Mode::Dated, None) => product::dated(numbers()?, Call::Async),
+                (Mode::Dated, Some(names)) => {
+                    product::dated_by_name(numbers()?, names).remote_at_times()
+                }
+                (Mode::Strict, None) => product::strict(sequence()?, Call::Async),
+                (Mode::Strict, Some(names)) => {
+                    product::by_name(sequence()?, names, Call::Async).remote()
+                }
+                (Mode::FetchAdd, None) => baseline::fetch_add(),
+                (Mode::FetchAdd, Some(names)) => baseline::looked_up_add(names),
+                (Mode::Mutex, _) => baseline::mutex(),
+                (Mode::Incr, _) => baseline::incr(&self.place, self.partitions.unwrap_or(1))?,
             })
         };
         self.modes.iter().map(contender).collect()

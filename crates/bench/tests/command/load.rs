@@ -31,11 +31,20 @@ fn interrupt(child: Child) {
 fn every_mode_is_measured_and_checked_across_processes() {
     let report = report(&format!("{BRIEF} --threads 2 --tasks 2 --processes 2 --check"), 0);
     let (rows, checks) = (report["rows"].as_array().unwrap(), report["checks"].as_array().unwrap());
-    assert_eq!((rows.len(), checks.len()), (9, 7));
+    assert_eq!((rows.len(), checks.len()), (10, 8));
     for row in rows {
         let latencies = ["p50", "p99_99", "max"].map(|name| number(&row["latency_ns"][name]));
         assert!(latencies.is_sorted() && row["failed_calls"] == 0, "{row}");
     }
+    assert!(checks.iter().all(|check| number(&check["ids"]) > 0.0 && check["duplicates"] == 0));
+}
+
+#[test]
+fn partitions_are_named_in_turn_and_checked_each_by_itself() {
+    let report = report(&format!("{BRIEF} --threads 2 --tasks 2 --partitions 50 --check"), 0);
+    let (rows, checks) = (report["rows"].as_array().unwrap(), report["checks"].as_array().unwrap());
+    assert_eq!((rows.len(), checks.len()), (6, 5));
+    assert!(rows.iter().all(|row| row["failed_calls"] == 0));
     assert!(checks.iter().all(|check| number(&check["ids"]) > 0.0 && check["duplicates"] == 0));
 }
 
@@ -77,7 +86,7 @@ fn a_sql_store_gives_a_table_and_a_chart_without_incr() {
     let (table, _) = exited(command.current_dir(&folder).output().unwrap(), 0);
     assert!(table.contains("p99.99") && table.contains("| strict") && !table.contains("incr"));
     let chart = fs::read_to_string(folder.path().join("rates.svg")).unwrap();
-    assert_eq!(chart.matches("<rect").count(), 8);
+    assert_eq!(chart.matches("<rect").count(), 9);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 
 use super::{Broker, settle::Within};
 use crate::{
-    CachedRecord, Counter, Error, Millis, Number, Period, Result,
+    CachedRecord, Counter, Error, Millis, Number, PartitionName, Period, Result,
     decide::{View, ceiling::Room, shortcut, step::Goal},
     record::Record,
     store::{
@@ -168,7 +168,12 @@ fn number(
     let (rules, period) = (&cached.rules, date.within(cached.rules.reset()));
     let last_moment = rules.calendar().end(period).saturating_sub(1);
     let date = if date == period { date } else { date.max(rules.date(time.min(last_moment))) };
-    rules.number(partition, date, serial, rules.width(period).unwrap_or(0))
+    rules.number(
+        PartitionName::new(partition.as_deref()),
+        date,
+        serial,
+        rules.width(period).unwrap_or(0),
+    )
 }
 
 #[async_trait]

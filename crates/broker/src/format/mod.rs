@@ -3,14 +3,20 @@
 //! A printed number determines its partition, period and serial. So every unit from the year down
 //! to the reset is printed, and the two fields of varying length cannot run into each other.
 
+mod integer;
 mod order;
 pub(crate) mod overlap;
 mod parse;
 mod render;
+mod stamp;
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 use once_cell::race::OnceBox;
+pub(crate) use render::append_start;
 
 use crate::{
     Unit,
@@ -38,8 +44,6 @@ const DATE_FIELDS: [(&str, Unit, &[u8]); 7] = [
 #[derive(Debug, Default)]
 struct Fixed {
     text: Vec<u8>,
-    /// The beginning of `text`, padded.
-    block: [u8; render::BLOCK],
     /// Where in `text` each pair of digits goes, and which byte of the period it prints.
     pairs: Vec<(usize, u8)>,
 }
@@ -51,9 +55,20 @@ enum Part {
     Partition,
 }
 
+/// Where the partition is printed, as seen from the serial.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum PartitionAt {
+    Nowhere,
+    Front,
+    Back,
+}
+
 /// A checked pattern.
 #[derive(Debug)]
 pub(crate) struct Format {
+    /// Differs from that of any other format.
+    index: usize,
+    partition_at: PartitionAt,
     pattern: String,
     parts: Vec<Part>,
     /// Where `{seq…}` stands in `pattern`.
@@ -99,7 +114,10 @@ impl Format {
         if pattern.chars().any(char::is_control) || pattern.trim() != pattern {
             invalid!("the format {pattern:?} holds a control character, or a space at one end");
         }
+        static COMPILED: AtomicUsize = AtomicUsize::new(0);
         let mut format = Format {
+            index: COMPILED.fetch_add(1, Relaxed),
+            partition_at: PartitionAt::Nowhere,
             pattern: pattern.to_owned(),
             parts: Vec::new(),
             serial_field: 0..0,
@@ -108,11 +126,6 @@ impl Format {
             reset: Unit::Never,
         };
         format.scan(pattern)?;
-        for part in &mut format.parts {
-            if let Part::Fixed(Fixed { text, block, .. }) = part {
-                block.iter_mut().zip(text).for_each(|(to, from)| *to = *from);
-            }
-        }
         if format.serial_field.is_empty() {
             invalid!("the format {pattern:?} has no {{seq}}, so its numbers would repeat");
         }
@@ -150,6 +163,8 @@ impl Format {
             if self.prints_partition() {
                 invalid!("the format has {{partition}} twice");
             }
+            self.partition_at =
+                if self.serial_field.is_empty() { PartitionAt::Front } else { PartitionAt::Back };
             self.parts.push(Part::Partition);
         } else if field == "seq" || field.starts_with("seq:") {
             if !self.serial_field.is_empty() {
@@ -259,8 +274,9 @@ impl Format {
         pattern
     }
 
+    #[inline]
     pub fn prints_partition(&self) -> bool {
-        self.parts.iter().any(|part| matches!(part, Part::Partition))
+        self.partition_at != PartitionAt::Nowhere
     }
 
     /// Whether the year is printed with two digits only, which stand for 2000 to 2099.

@@ -2,57 +2,55 @@
 
 use std::io::Write;
 
-use super::{Fixed, Format, Part};
-use crate::Period;
-
-/// `00` to `99`, indexed by a whole byte so that no look-up needs a bounds check.
-const PAIRS: [[u8; 2]; 256] = {
-    let mut pairs = [[0; 2]; 256];
-    let mut value = 0;
-    while value < 256 {
-        pairs[value] = [b'0' + (value / 10 % 10) as u8, b'0' + (value % 10) as u8];
-        value += 1;
-    }
-    pairs
-};
-
-/// Text is copied in blocks of this size and then cut to length. A copy of a known size is a few
-/// instructions, where any other is a call.
-pub(super) const BLOCK: usize = 32;
+use super::{Format, PartitionAt};
+use crate::{PartitionName, Period};
 
 impl Format {
     /// Appends a number to `out`, with the serial padded to `width`.
     #[inline(always)]
-    pub fn render(&self, out: &mut Vec<u8>, partition: &str, date: Period, serial: u64, width: u8) {
-        for part in &self.parts {
-            match part {
-                Part::Fixed(fixed) => fixed.render(out, date),
-                Part::Serial => render_serial(out, serial, width),
-                Part::Partition => out.extend_from_slice(partition.as_bytes()),
-            }
-        }
+    pub fn render(
+        &self,
+        out: &mut Vec<u8>,
+        partition: &PartitionName,
+        date: Period,
+        serial: u64,
+        width: u8,
+    ) {
+        self.with_stamp(
+            date,
+            #[inline(always)]
+            |stamp| {
+                stamp.append(out, 0);
+                if self.partition_at == PartitionAt::Front {
+                    partition.write_to(out);
+                    stamp.append(out, 1);
+                }
+                render_serial(out, serial, width);
+                if self.partition_at == PartitionAt::Back {
+                    stamp.append(out, 1);
+                    partition.write_to(out);
+                }
+                stamp.append(out, 2);
+            },
+        );
     }
 }
 
-impl Fixed {
-    #[inline]
-    fn render(&self, out: &mut Vec<u8>, date: Period) {
-        let start = out.len();
-        if self.text.len() <= BLOCK {
-            out.extend_from_slice(&self.block);
-            out.truncate(start + self.text.len());
-        } else {
-            out.extend_from_slice(&self.text);
-        }
-        let text = &mut out[start..];
-        for &(at, byte) in &self.pairs {
-            text[at..at + 2].copy_from_slice(&PAIRS[usize::from(date.field(byte))]);
-        }
-    }
+/// Appends the first `length` bytes of `block`, by copying all of it and cutting the rest off. A
+/// copy of a known size is a few instructions, where any other is a call.
+#[inline(always)]
+pub(crate) fn append_start<const SIZE: usize>(
+    out: &mut Vec<u8>,
+    block: &[u8; SIZE],
+    length: usize,
+) {
+    let end = out.len() + length;
+    out.extend_from_slice(block);
+    out.truncate(end);
 }
 
 /// Prints sixteen digits at once, and keeps as many as are needed.
-#[inline]
+#[inline(always)]
 fn render_serial(out: &mut Vec<u8>, serial: u64, width: u8) {
     const EIGHT_DIGITS: u64 = 100_000_000;
     if serial >= EIGHT_DIGITS * EIGHT_DIGITS || width > 16 {
@@ -65,9 +63,7 @@ fn render_serial(out: &mut Vec<u8>, serial: u64, width: u8) {
     let digits = u128::from(high) | u128::from(low) << 64;
     let unused = (digits.trailing_zeros() / 8).min(16 - u32::from(width.max(1)));
     let text = (digits >> (8 * unused)) | u128::from_le_bytes([b'0'; 16]);
-    let end = out.len() + 16 - unused as usize;
-    out.extend_from_slice(&text.to_le_bytes());
-    out.truncate(end);
+    append_start(out, &text.to_le_bytes(), 16 - unused as usize);
 }
 
 #[cold]

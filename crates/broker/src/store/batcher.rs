@@ -4,7 +4,7 @@
 //! made. A batch begins as soon as a worker is free, however few requests wait.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{HashMap, HashSet, VecDeque},
     sync::Arc,
     time::Duration,
 };
@@ -53,6 +53,12 @@ pub(super) trait Work: Send + Sync + 'static {
         0
     }
 
+    /// What a request locks, if anything. It joins no batch while another has that lock, so it does
+    /// not wait in the store, but here, where it is joined by those that come after it.
+    fn lock_of<'a>(&self, _request: &'a Self::Request) -> Option<&'a str> {
+        None
+    }
+
     /// A reply for each request, in order. After an error that is not retryable, nothing was done.
     fn run(
         &self,
@@ -78,6 +84,8 @@ struct Waiting<W: Work> {
 struct Group<W: Work> {
     waiting: VecDeque<Waiting<W>>,
     workers: usize,
+    /// The locks of the batches that are running.
+    locked: HashSet<String>,
 }
 
 pub(super) struct Batcher<W: Work> {
@@ -104,14 +112,22 @@ impl<W: Work> Batcher<W> {
             .map_err(|_| Error::unavailable(self.work.url(), "the request was cut short"))?
     }
 
+    /// Runs a request by itself, in the caller's own task.
+    pub async fn call_alone(&self, request: W::Request) -> Result<W::Reply> {
+        Ok(self.work.run(&[request]).await?.remove(0))
+    }
+
     /// Returns a new worker, if the group has room for one.
     fn enqueue(self: &Arc<Self>, key: u16, waiting: Waiting<W>) -> Option<Worker<W>> {
         let mut groups = self.groups.lock();
-        let group = groups.entry(key).or_insert(Group { waiting: VecDeque::new(), workers: 0 });
+        let new = || Group { waiting: VecDeque::new(), workers: 0, locked: HashSet::new() };
+        let group = groups.entry(key).or_insert_with(new);
+        let is_free =
+            self.work.lock_of(&waiting.request).is_none_or(|lock| !group.locked.contains(lock));
         group.waiting.push_back(waiting);
-        (group.workers < self.most_workers).then(|| {
+        (is_free && group.workers < self.most_workers).then(|| {
             group.workers += 1;
-            Worker { batcher: self.clone(), key, is_counted: true }
+            Worker { batcher: self.clone(), key, is_counted: true, locked: HashSet::new() }
         })
     }
 }
@@ -122,6 +138,8 @@ struct Worker<W: Work> {
     key: u16,
     /// Whether its group still counts it among its workers.
     is_counted: bool,
+    /// The locks of its batch.
+    locked: HashSet<String>,
 }
 
 impl<W: Work> Worker<W> {
@@ -135,6 +153,8 @@ impl<W: Work> Worker<W> {
             }
             if !batch.is_empty() {
                 Box::pin(serve(work, batch)).await;
+                // Callers who were just answered may have more to ask.
+                tokio::task::yield_now().await;
             }
         }
     }
@@ -144,9 +164,23 @@ impl<W: Work> Worker<W> {
     fn take(&mut self) -> Option<Vec<Waiting<W>>> {
         let batcher = self.batcher.clone();
         let mut groups = batcher.groups.lock();
-        let waiting = &mut groups.get_mut(&self.key)?.waiting;
-        let wanted = std::iter::from_fn(|| waiting.pop_front()).filter(|w| !w.caller.is_closed());
-        let batch: Vec<_> = wanted.take(W::SIZE).collect();
+        let Group { waiting, locked, .. } = groups.get_mut(&self.key)?;
+        self.locked.drain().for_each(|lock| _ = locked.remove(&lock));
+        let (mut batch, mut passed_over) =
+            (Vec::with_capacity(waiting.len().min(W::SIZE)), Vec::new());
+        while let Some(next) = waiting.pop_front_if(|_| batch.len() < W::SIZE) {
+            match batcher.work.lock_of(&next.request) {
+                _ if next.caller.is_closed() => {}
+                Some(lock) if locked.contains(lock) => passed_over.push(next),
+                lock => {
+                    let new = lock.filter(|lock| !self.locked.contains(*lock));
+                    self.locked.extend(new.map(str::to_owned));
+                    batch.push(next);
+                }
+            }
+        }
+        passed_over.into_iter().rev().for_each(|each| waiting.push_front(each));
+        locked.extend(self.locked.iter().cloned());
         if batch.is_empty() {
             self.leave(&mut groups);
         }
@@ -157,6 +191,7 @@ impl<W: Work> Worker<W> {
         self.is_counted = false;
         if let Some(group) = groups.get_mut(&self.key) {
             group.workers -= 1;
+            group.locked.retain(|lock| !self.locked.contains(lock));
             if group.workers == 0 {
                 groups.remove(&self.key);
             }

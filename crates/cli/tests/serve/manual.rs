@@ -84,7 +84,9 @@ impl Terminal {
 
 #[test]
 fn the_first_commands_print_what_is_shown() {
-    for page in ["README.md", "crates/cli/README.md", "docs/command.md", "docs/http.md"] {
+    for page in
+        ["README.md", "crates/cli/README.md", "docs/command.md", "docs/http.md", "docs/tenants.md"]
+    {
         let redis = Redis::start();
         Terminal::new([("redis://127.0.0.1:6379", redis.url())]).follow(page);
     }
@@ -139,7 +141,7 @@ fn the_systemd_unit_starts_a_server_that_heeds_the_file_of_tokens() {
         let header = format!("Authorization: Bearer {}", line.split(' ').next().unwrap());
         server.ask_with("POST /v1/sequences/orders/next", &[&header], "").status
     });
-    assert_eq!(statuses.collect::<Vec<_>>(), [200, 403]);
+    assert_eq!(statuses.collect::<Vec<_>>(), [200, 403, 403]);
 }
 
 #[test]

@@ -38,6 +38,10 @@ impl Buffer {
         Buffer { ticket, active: Slot::default(), standby: Slot::default(), stride }
     }
 
+    pub fn stride(&self) -> i64 {
+        self.stride
+    }
+
     /// Takes one ID. Calls `nudge` whenever the active segment is spent.
     #[inline]
     pub fn take(&self, nudge: impl FnOnce()) -> Option<i64> {

@@ -1,6 +1,9 @@
 //! What callers and their feeder pass to each other when the buffer is dry.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, Weak},
+};
 
 use futures_channel::oneshot;
 use idlease_broker::{Error, Period, Result};
@@ -55,6 +58,13 @@ pub(crate) trait InlineFeeder: Send + Sync {
     fn serve(&self, count: u64, partition: Option<&Arc<str>>) -> Reply;
 }
 
+/// A feeder that has a task, but that a lone caller may run in its place.
+pub(crate) trait Lendable: Send + Sync {
+    /// Serves the inbox on this thread, as far as that goes without waiting. Returns whether the
+    /// feeder's own task has nothing left to do.
+    fn serve_here(&self) -> bool;
+}
+
 #[derive(Default)]
 pub(crate) struct Inbox {
     pub waiters: Vec<Waiter>,
@@ -63,6 +73,9 @@ pub(crate) struct Inbox {
     /// Why leasing has stopped, if it will not resume by itself.
     pub stopped: Option<Box<Error>>,
     pub inline: Option<Arc<dyn InlineFeeder>>,
+    pub lendable: Option<Weak<dyn Lendable>>,
+    /// Whether the only waiter has not rung the bell, since it means to run the feeder itself.
+    pub is_unrung: bool,
 }
 
 impl fmt::Debug for Inbox {

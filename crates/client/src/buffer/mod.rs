@@ -3,6 +3,7 @@
 
 pub(crate) mod batch;
 pub(crate) mod bell;
+pub(crate) mod by_name;
 mod date_cache;
 mod double;
 pub(crate) mod inbox;

@@ -3,7 +3,7 @@
 use std::sync::{
     Arc, OnceLock,
     atomic::{
-        AtomicBool, AtomicI64, AtomicU64,
+        AtomicBool, AtomicI64, AtomicU64, AtomicUsize,
         Ordering::{Relaxed, Release},
     },
 };
@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{
+    batch::{Batch, MAX_BATCH},
     bell::Bell,
     date_cache::DateCache,
     double::Buffer,
@@ -37,6 +38,8 @@ pub(crate) struct OpenSequence {
     pub process: Process,
     opened_as: Arc<CachedRecord>,
     known: Mutex<Arc<CachedRecord>>,
+    /// The address of `known`, for comparing without the lock.
+    known_at: AtomicUsize,
     /// Why the whole sequence was closed, once it is.
     pub closed: OnceLock<Error>,
     /// The bits of the latest period before which a feeder has set out to remove counters.
@@ -59,6 +62,7 @@ impl OpenSequence {
             prefetch: if definition.strict { Prefetch::NONE } else { prefetch },
             process: Process::current(),
             opened_as: known.clone(),
+            known_at: AtomicUsize::new(Arc::as_ptr(&known).addr()),
             known: Mutex::new(known),
             closed: OnceLock::new(),
             swept: AtomicU64::new(0),
@@ -75,7 +79,9 @@ impl OpenSequence {
     }
 
     pub fn set_known(&self, known: Arc<CachedRecord>) {
-        *self.known.lock() = known;
+        let mut own = self.known.lock();
+        self.known_at.store(Arc::as_ptr(&known).addr(), Relaxed);
+        *own = known;
     }
 }
 
@@ -87,6 +93,8 @@ pub(crate) struct OpenPartition {
     /// Only for a sequence that prints dates.
     clock: Option<Arc<Clock>>,
     reset: Unit,
+    /// Differs from that of any other partition that this process has opened.
+    pub index: u64,
     /// Cursors must drop every ID at or below this from their blocks. It only rises.
     pub cursor_floor: AtomicI64,
     /// How many they have dropped since the feeder last looked.
@@ -97,7 +105,7 @@ pub(crate) struct OpenPartition {
     pub was_missed: AtomicBool,
     /// Set once the buffer has been filled.
     pub is_filled: AtomicBool,
-    /// Set whenever a handle is asked for, so that a partition in use stays open.
+    /// Set whenever it is asked for by name, so that a partition in use stays open.
     pub was_asked_for: AtomicBool,
     pub sequence: Arc<OpenSequence>,
     pub name: Option<Arc<str>>,
@@ -112,7 +120,9 @@ impl OpenPartition {
     pub fn new(sequence: Arc<OpenSequence>, name: Option<&str>, clock: &Arc<Clock>) -> Arc<Self> {
         let known = sequence.known();
         let rules = known.rules();
+        static OPENED: AtomicU64 = AtomicU64::new(1);
         let partition = Arc::new(OpenPartition {
+            index: OPENED.fetch_add(1, Relaxed),
             buffers: PeriodBuffers::new(rules.definition().stride, rules.reset() != Unit::Never),
             dates: DateCache::default(),
             clock: (rules.printed() != Unit::Never).then(|| clock.clone()),
@@ -139,6 +149,25 @@ impl OpenPartition {
         &self.buffers.first.ids
     }
 
+    /// One ID of a sequence without dates.
+    #[inline(always)]
+    pub fn take_id(&self) -> Option<i64> {
+        self.buffer().take(move || self.bell.ring())
+    }
+
+    /// One serial of the present period.
+    #[inline(always)]
+    pub fn take_serial(&self) -> Option<Drawn<i64>> {
+        self.draw(|buffer| buffer.take(move || self.bell.ring()))
+    }
+
+    /// `count` serials of the present period, if they lie in one slot.
+    #[inline(always)]
+    pub fn take_run(&self, count: u64) -> Option<Drawn<Batch>> {
+        let count = if count <= MAX_BATCH { count } else { 0 };
+        self.draw(|buffer| buffer.try_take_run(count).map(Batch::from_segment))
+    }
+
     /// Runs `take` on the buffer of the present period.
     #[inline(always)]
     pub fn draw<T>(&self, take: impl FnOnce(&Buffer) -> Option<T>) -> Option<Drawn<T>> {
@@ -148,6 +177,20 @@ impl OpenPartition {
         };
         let (ids, width) = self.buffers.draw(date.within(self.reset), take)?;
         Some(Drawn { ids, date, width })
+    }
+
+    /// Whether its sequence is still open, and was last read as `known`.
+    pub fn is_unchanged_since(&self, known: &Arc<CachedRecord>) -> bool {
+        self.sequence.closed.get().is_none()
+            && self.sequence.known_at.load(Relaxed) == Arc::as_ptr(known).addr()
+    }
+
+    /// Keeps the partition open for another while. It writes only if that is news.
+    #[inline(always)]
+    pub fn note_asked_for(&self) {
+        if !self.was_asked_for.load(Relaxed) {
+            self.was_asked_for.store(true, Relaxed);
+        }
     }
 
     /// Whether callers have taken IDs that the feeder has yet to count.

@@ -2,7 +2,7 @@
 
 use std::{
     future::poll_fn,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{Arc, Weak, atomic::Ordering::Relaxed},
     task::{Context, Poll, ready},
 };
 
@@ -46,15 +46,22 @@ impl OpenPartition {
         context: &mut Context<'_>,
     ) -> Poll<Result<Drawn<T>>> {
         self.sequence.process.check()?;
-        let reply = match answer.is_none().then(|| self.reply_at_once(count, partition)).flatten() {
-            Some(reply) => reply,
-            None => {
-                ready!(answer.get_or_insert_with(|| self.ask(count, partition)).poll_unpin(context))
-                    .unwrap_or(Err(Error::Closed))
+        let reply = match answer {
+            Some(answer) => {
+                if self.sequence.is_strict {
+                    self.serve_if_alone();
+                }
+                ready!(answer.poll_unpin(context))
             }
+            None => match self.reply_at_once(count, partition) {
+                Some(reply) => Ok(reply),
+                None => {
+                    ready!(answer.insert(self.ask(count, partition, context)).poll_unpin(context))
+                }
+            },
         };
         *answer = None;
-        let Drawn { ids, date, width } = reply?;
+        let Drawn { ids, date, width } = reply.unwrap_or(Err(Error::Closed))?;
         Poll::Ready(Ok(Drawn { ids: T::of(ids).ok_or(Error::Dry)?, date, width }))
     }
 
@@ -92,7 +99,11 @@ impl OpenPartition {
     /// Waits until the buffer has been filled once.
     pub async fn filled(&self) -> Result<()> {
         if !self.is_filled.load(Relaxed) {
-            let filled = async { self.ask(0, None).await.unwrap_or(Err(Error::Closed)) };
+            let mut answer = None;
+            let filled = poll_fn(|context| {
+                let answer = answer.get_or_insert_with(|| self.ask(0, None, context));
+                answer.poll_unpin(context).map(|reply| reply.unwrap_or(Err(Error::Closed)))
+            });
             self.sequence.process.wait_for(filled).await?;
             self.is_filled.store(true, Relaxed);
         }
@@ -100,23 +111,31 @@ impl OpenPartition {
     }
 
     /// Asks the feeder for `count` IDs. It keeps the deadline, so the caller needs no runtime.
-    fn ask(&self, count: u64, partition: Option<&Arc<str>>) -> Answer {
+    fn ask(&self, count: u64, partition: Option<&Arc<str>>, context: &Context<'_>) -> Answer {
         let inbox = self.inbox.lock();
-        let Some(feeder) = inbox.inline.clone() else {
-            return self.enqueue(inbox, count, partition);
-        };
-        drop(inbox);
-        let (reply, answer) = oneshot::channel();
-        let _ = reply.send(feeder.serve(count, partition));
+        if let Some(feeder) = inbox.inline.clone() {
+            drop(inbox);
+            let (reply, answer) = oneshot::channel();
+            let _ = reply.send(feeder.serve(count, partition));
+            return answer;
+        }
+        // A caller who may be alone first lets its thread's other tasks run. If one of them asks
+        // too, they share a lease.
+        let may_be_alone = inbox.lendable.is_some() && inbox.waiters.is_empty();
+        let answer = self.enqueue(inbox, count, partition, may_be_alone);
+        if may_be_alone {
+            context.waker().wake_by_ref();
+        }
         answer
     }
 
-    /// Joins the queue, and wakes the feeder.
+    /// Joins the queue, and wakes the feeder unless that `is_unrung`.
     pub fn enqueue(
         &self,
         mut inbox: MutexGuard<'_, Inbox>,
         count: u64,
         partition: Option<&Arc<str>>,
+        is_unrung: bool,
     ) -> Answer {
         let (reply, answer) = oneshot::channel();
         match inbox.closed.as_deref() {
@@ -128,11 +147,27 @@ impl OpenPartition {
                     reply,
                     since: None,
                 });
+                inbox.is_unrung = is_unrung;
                 drop(inbox);
-                self.bell.ring();
+                if !is_unrung {
+                    self.bell.ring();
+                }
             }
         }
         answer
+    }
+
+    /// Runs the feeder on this thread if nobody has woken it, and wakes it for what is left.
+    fn serve_if_alone(&self) {
+        let mut inbox = self.inbox.lock();
+        if !std::mem::take(&mut inbox.is_unrung) {
+            return;
+        }
+        let feeder = inbox.lendable.as_ref().and_then(Weak::upgrade);
+        drop(inbox);
+        if !feeder.is_some_and(|feeder| feeder.serve_here()) {
+            self.bell.ring();
+        }
     }
 
     /// The answer to a caller who found the buffer dry, and will not wait.
@@ -162,6 +197,7 @@ impl OpenPartition {
             (inbox.waiters, *queue) = Default::default();
         }
         queue.append(&mut inbox.waiters);
+        inbox.is_unrung = false;
         inbox.closed.as_deref().cloned()
     }
 }

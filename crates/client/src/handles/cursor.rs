@@ -1,20 +1,14 @@
-//! A private block of IDs.
+//! The handle that one thread or task owns.
 
-use std::sync::{
-    Arc,
-    atomic::Ordering::{Acquire, Relaxed},
+use idlease_broker::Result;
+
+use super::{
+    block::{Block, Supply},
+    handle::Handle,
+    next::Take,
+    sequence::Sequence,
 };
-
-use idlease_broker::{Result, Segment};
-
-use super::{next::Take, sequence::Sequence};
-use crate::buffer::{batch::Batch, inbox::Drawn, open::OpenPartition};
-
-/// Blocks double from one ID up to this, so a cursor wastes no more than it has used.
-const LARGEST_BLOCK: u64 = 1 << 16;
-
-/// A block is at most this fraction of the buffer, so that one cursor cannot drain it.
-const SHARE: u64 = 8;
+use crate::buffer::inbox::Drawn;
 
 /// Hands out IDs from a private block, so threads do not contend for one cache line.
 ///
@@ -29,23 +23,15 @@ const SHARE: u64 = 8;
 /// ```
 #[derive(Debug)]
 pub struct Cursor {
-    next: i64,
-    /// One stride past the block's last ID.
-    end: i64,
-    stride: i64,
-    /// The partition's `cursor_floor` when this cursor last looked. Its IDs all lie above that.
-    floor: i64,
-    sequence: Sequence,
-    /// The rest of a block that spans two segments.
-    rest: Batch,
-    block: u64,
+    block: Block,
+    handle: Handle,
+    supply: Supply,
 }
 
 impl Sequence {
     /// A private supply for one thread or task, which shares no write with any other.
     pub fn cursor(&self) -> Cursor {
-        let (sequence, rest) = (self.clone(), Batch::default());
-        Cursor { next: 0, end: 0, stride: 1, floor: i64::MIN, sequence, rest, block: 1 }
+        Cursor { block: Block::EMPTY, handle: self.0.clone(), supply: Supply::default() }
     }
 }
 
@@ -62,35 +48,6 @@ impl Cursor {
     pub fn next_blocking(&mut self) -> Result<i64> {
         self.blocking()
     }
-
-    /// Drops what the feeder has declared void, and takes a new block if nothing is left.
-    #[cold]
-    #[inline(never)]
-    fn refill(&mut self) -> Option<()> {
-        let open = &*self.sequence.open;
-        // Acquire: pairs with the Release in `OpenPartition::drop_from_cursors`.
-        let floor = open.cursor_floor.load(Acquire);
-        if floor != self.floor {
-            let left = self.end.wrapping_sub(self.next) / self.stride;
-            let left = Segment::new(self.next, left as u64, self.stride);
-            self.rest = Batch::of(std::iter::once(left).chain(self.rest.segments()));
-            open.dropped_by_cursors.fetch_add(self.rest.drop_through(floor).size(), Relaxed);
-            (self.floor, self.end) = (floor, self.next);
-        }
-        // The partition is closed, though its feeder may have yet to empty the buffer.
-        if floor == i64::MAX {
-            return None;
-        }
-        if self.rest.size() == 0 {
-            let size = |buffered: u64| self.block.min(buffered.div_ceil(SHARE));
-            self.rest = Batch::of(open.buffer().take_many(size, || open.bell.ring())?);
-            self.block = (2 * self.block).min(LARGEST_BLOCK);
-        }
-        let block = self.rest.split_segment(u64::MAX);
-        (self.next, self.stride) = (block.start(), block.stride());
-        self.end = block.end().wrapping_add(self.stride);
-        Some(())
-    }
 }
 
 impl Take for &mut Cursor {
@@ -98,23 +55,16 @@ impl Take for &mut Cursor {
     type Item = i64;
 
     #[inline(always)]
-    fn open(&self) -> &OpenPartition {
-        &self.sequence.open
-    }
-
-    #[inline(always)]
-    fn partition(&self) -> Option<&Arc<str>> {
-        self.sequence.partition.as_ref()
+    fn handle(&self) -> &Handle {
+        &self.handle
     }
 
     #[inline(always)]
     fn buffered(&mut self) -> Option<Drawn<i64>> {
-        if self.next == self.end || self.floor != self.sequence.open.cursor_floor.load(Relaxed) {
-            self.refill()?;
+        if self.block.needs_refill(self.handle.buffers()) {
+            self.block.refill(&mut self.supply, self.handle.buffers())?;
         }
-        let id = self.next;
-        self.next = id.wrapping_add(self.stride);
-        Some(Drawn::plain(id))
+        Some(Drawn::plain(self.block.advance()))
     }
 
     #[inline(always)]

@@ -2,29 +2,25 @@
 
 use std::{
     pin::Pin,
-    sync::Arc,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use idlease_broker::Result;
 
+use super::handle::Handle;
 use crate::buffer::{
-    batch::{Batch, MAX_BATCH},
+    batch::Batch,
     inbox::{Answer, Drawn},
-    open::OpenPartition,
     waiting::Ids,
 };
 
 /// Something to take from: a handle, which gives one ID or number, or [`Many`], which gives a
 /// batch.
-pub(crate) trait Take: Unpin + Sized {
+pub(super) trait Take: Unpin + Sized {
     type Ids: Ids;
     type Item;
 
-    fn open(&self) -> &OpenPartition;
-
-    /// The partition, as the caller spelled it.
-    fn partition(&self) -> Option<&Arc<str>>;
+    fn handle(&self) -> &Handle;
 
     #[inline(always)]
     fn count(&self) -> u64 {
@@ -34,28 +30,42 @@ pub(crate) trait Take: Unpin + Sized {
     /// Takes from the buffer, without waiting.
     fn buffered(&mut self) -> Option<Drawn<Self::Ids>>;
 
+    /// What to hand out, given the IDs that the call has waited for. `None` makes it wait again.
+    #[inline(always)]
+    fn after_wait(&self, drawn: Drawn<Self::Ids>) -> Option<Drawn<Self::Ids>> {
+        Some(drawn)
+    }
+
     fn item(&self, drawn: Drawn<Self::Ids>) -> Self::Item;
 
     /// Takes from the buffer or, failing that, from the queue.
     #[inline(always)]
     fn awaited(self) -> Next<Self> {
-        Next { handle: self, answer: None }
+        Next { taker: self, answer: None }
     }
 
     #[inline(always)]
     fn blocking(mut self) -> Result<Self::Item> {
         let drawn = match self.buffered() {
             Some(drawn) => drawn,
-            None => {
-                self.open().block_for(self.count(), self.partition()).map_err(|error| *error)?
-            }
+            None => loop {
+                let (open, partition) = (self.handle().buffers(), &self.handle().parts().spelling);
+                let waited =
+                    open.block_for(self.count(), partition.as_ref()).map_err(|error| *error)?;
+                if let Some(drawn) = self.after_wait(waited) {
+                    break drawn;
+                }
+            },
         };
         Ok(self.item(drawn))
     }
 
     #[inline(always)]
     fn at_once(mut self) -> Result<Self::Item> {
-        let drawn = self.buffered().map_or_else(|| self.open().miss(self.partition()), Ok)?;
+        let drawn = match self.buffered() {
+            Some(drawn) => drawn,
+            None => self.handle().buffers().miss(self.handle().parts().spelling.as_ref())?,
+        };
         Ok(self.item(drawn))
     }
 }
@@ -63,33 +73,37 @@ pub(crate) trait Take: Unpin + Sized {
 /// The future of a call, written by hand to be two or three words long. An `async fn` would not be
 /// inlined, and would write more state to memory on every call. That costs time, because the
 /// atomic add has to wait for all earlier writes.
-pub(crate) struct Next<Handle> {
-    handle: Handle,
+pub(super) struct Next<Taker> {
+    taker: Taker,
     answer: Option<Answer>,
 }
 
-impl<Handle: Take> Future for Next<Handle> {
-    type Output = Result<Handle::Item>;
+impl<Taker: Take> Future for Next<Taker> {
+    type Output = Result<Taker::Item>;
 
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         // Of the equivalent shapes that were measured, only this one lets the compiler keep the
         // hot path's result in registers. Run the `next` and `cursor` targets after changing it.
-        let Next { handle, answer } = self.get_mut();
+        let Next { taker, answer } = self.get_mut();
         if answer.is_none()
-            && let Some(drawn) = handle.buffered()
+            && let Some(drawn) = taker.buffered()
         {
-            return Poll::Ready(Ok(handle.item(drawn)));
+            return Poll::Ready(Ok(taker.item(drawn)));
         }
-        let polled = handle.open().poll_for(handle.count(), handle.partition(), answer, context);
-        polled.map_ok(|drawn| handle.item(drawn))
+        let (open, partition) = (taker.handle().buffers(), &taker.handle().parts().spelling);
+        let waited = ready!(open.poll_for(taker.count(), partition.as_ref(), answer, context))?;
+        let Some(drawn) = taker.after_wait(waited) else {
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        };
+        Poll::Ready(Ok(taker.item(drawn)))
     }
 }
 
 /// A call for `count` IDs, which `wrap` turns into what the caller gets.
-pub(crate) struct Many<'a, Wrap> {
-    pub open: &'a OpenPartition,
-    pub partition: &'a Option<Arc<str>>,
+pub(super) struct Many<'a, Wrap> {
+    pub handle: &'a Handle,
     pub count: u64,
     pub wrap: Wrap,
 }
@@ -99,13 +113,8 @@ impl<Item, Wrap: Fn(Drawn<Batch>) -> Item + Unpin> Take for Many<'_, Wrap> {
     type Item = Item;
 
     #[inline(always)]
-    fn open(&self) -> &OpenPartition {
-        self.open
-    }
-
-    #[inline(always)]
-    fn partition(&self) -> Option<&Arc<str>> {
-        self.partition.as_ref()
+    fn handle(&self) -> &Handle {
+        self.handle
     }
 
     #[inline(always)]
@@ -115,8 +124,7 @@ impl<Item, Wrap: Fn(Drawn<Batch>) -> Item + Unpin> Take for Many<'_, Wrap> {
 
     #[inline(always)]
     fn buffered(&mut self) -> Option<Drawn<Batch>> {
-        let count = if self.count <= MAX_BATCH { self.count } else { 0 };
-        self.open.draw(|buffer| buffer.try_take_run(count).map(Batch::from_segment))
+        self.handle.buffers().take_run(self.count)
     }
 
     #[inline(always)]

@@ -1,12 +1,14 @@
 //! The handle for business numbers.
 
-use std::sync::Arc;
+use futures_util::future::BoxFuture;
+use idlease_broker::{Definition, Number, PartitionName, Period, Result, Segment};
 
-use idlease_broker::{CachedRecord, Definition, Number, Period, Result, Segment};
-
-use super::next::{Many, Take};
+use super::{
+    handle::{Handle, QuickOrSlow},
+    next::{Many, Take},
+};
 use crate::{
-    buffer::{batch::Batch, inbox::Drawn, open::OpenPartition},
+    buffer::{batch::Batch, inbox::Drawn},
     client::Client,
 };
 
@@ -22,13 +24,7 @@ use crate::{
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug)]
-pub struct Numbers {
-    pub(super) open: Arc<OpenPartition>,
-    /// As the caller spelled it.
-    pub(super) partition: Option<Arc<str>>,
-    known: Arc<CachedRecord>,
-    pub(super) client: Client,
-}
+pub struct Numbers(pub(super) Handle);
 
 impl Client {
     /// Opens a sequence of numbers, and returns once some are buffered. A plain sequence's numbers
@@ -37,15 +33,11 @@ impl Client {
     /// # Errors
     /// `NotFound`; otherwise as for [`Sequence::next`](crate::Sequence::next).
     pub async fn numbers(&self, name: &str) -> Result<Numbers> {
-        Ok(Numbers::new(self.open(name, true).await?, None, self.clone()))
+        Handle::open(self, name, true).await.map(Numbers)
     }
 }
 
 impl Numbers {
-    fn new(open: Arc<OpenPartition>, partition: Option<Arc<str>>, client: Client) -> Numbers {
-        Numbers { known: open.sequence.known(), open, partition, client }
-    }
-
     /// The next number.
     #[inline]
     pub fn next(&self) -> impl Future<Output = Result<Number>> + Send + Unpin {
@@ -79,8 +71,42 @@ impl Numbers {
     /// # Errors
     /// `Invalid` if the sequence has no partitions; otherwise as for [`Numbers::next`].
     pub async fn partition(&self, partition: &str) -> Result<Numbers> {
-        let open = self.client.partition(&self.open, partition).await?;
-        Ok(Numbers::new(open, Some(partition.into()), self.client.clone()))
+        self.0.partition(partition).await.map(Numbers)
+    }
+
+    /// The next number of a partition. Once that has numbers buffered, this takes no lock, and
+    /// allocates only for a name of over 40 bytes.
+    ///
+    /// # Errors
+    /// As for [`Numbers::partition`].
+    #[inline]
+    pub fn next_for<'a>(
+        &'a self,
+        partition: &'a str,
+    ) -> impl Future<Output = Result<Number>> + Send + Unpin {
+        self.by_name(partition)
+    }
+
+    /// [`Numbers::next_for`] for plain threads.
+    #[inline(always)]
+    pub fn next_for_blocking(&self, partition: &str) -> Result<Number> {
+        self.by_name(partition).blocking()
+    }
+
+    /// [`Numbers::take`] from a partition, which is found as for [`Numbers::next_for`].
+    pub fn take_for<'a>(
+        &'a self,
+        partition: &'a str,
+        count: u64,
+    ) -> impl Future<Output = Result<NumberBatch>> + Send + Unpin {
+        QuickOrSlow::new(
+            move || {
+                self.0.buffered_in(partition, |open, name| {
+                    Some(self.batch(name, open.take_run(count)?))
+                })
+            },
+            move || Box::pin(async move { self.partition(partition).await?.take(count).await }),
+        )
     }
 
     /// Checks that ranges of this sequence may go to callers who buffer them on their own.
@@ -94,7 +120,7 @@ impl Numbers {
             "has a format, so its bare serials are not IDs"
         } else if definition.strict {
             "is strict, so its IDs must not wait in a buffer"
-        } else if self.open.sequence.known().is_on_lone_redis() {
+        } else if self.0.buffers().sequence.known().is_on_lone_redis() {
             "has no ledger, so after a fault of Redis a segment that is still held would be leased again"
         } else {
             return Ok(());
@@ -105,24 +131,55 @@ impl Numbers {
 
     /// Reads a printed number back. See [`Definition::parse`].
     pub fn parse(&self, text: &str) -> Result<Number> {
-        self.open.sequence.known().rules().parse(text)
+        self.0.buffers().sequence.known().rules().parse(text)
     }
 
     /// The sequence's definition, as of opening this handle.
     pub fn definition(&self) -> &Definition {
-        self.known.rules().definition()
+        self.0.parts().known.rules().definition()
     }
 
     /// Whether a call would be answered now, for a readiness probe. It does no I/O.
     pub fn is_ready(&self) -> bool {
-        self.open.is_ready()
+        self.0.buffers().is_ready()
     }
 
     fn many(&self, count: u64) -> impl Take<Item = NumberBatch> + Send {
-        let Numbers { open, partition, known, .. } = self;
-        let wrap =
-            |drawn| NumberBatch { drawn, known: known.clone(), partition: partition.clone() };
-        Many { open, partition, count, wrap }
+        Many { handle: &self.0, count, wrap: |drawn| self.batch(&self.0.parts().name, drawn) }
+    }
+
+    #[inline(always)]
+    fn by_name<'a>(
+        &'a self,
+        partition: &'a str,
+    ) -> QuickOrSlow<
+        'a,
+        impl Fn() -> Option<Number>,
+        impl Fn() -> BoxFuture<'a, Result<Number>>,
+        Number,
+    > {
+        QuickOrSlow::new(
+            #[inline(always)]
+            || {
+                self.0.buffered_in(partition, |open, name| {
+                    Some(self.number(name, open.take_serial()?))
+                })
+            },
+            || Box::pin(async { self.partition(partition).await?.next().await }),
+        )
+    }
+
+    #[inline(always)]
+    fn number(&self, partition: &PartitionName, Drawn { ids, date, width }: Drawn<i64>) -> Number {
+        self.0.parts().known.rules().number(partition.clone(), date, ids, width)
+    }
+
+    fn batch(
+        &self,
+        partition: &PartitionName,
+        Drawn { ids, date, width }: Drawn<Batch>,
+    ) -> NumberBatch {
+        NumberBatch { serials: ids, model: self.number(partition, Drawn { ids: 0, date, width }) }
     }
 }
 
@@ -131,56 +188,47 @@ impl Take for &Numbers {
     type Item = Number;
 
     #[inline(always)]
-    fn open(&self) -> &OpenPartition {
-        &self.open
-    }
-
-    #[inline(always)]
-    fn partition(&self) -> Option<&Arc<str>> {
-        self.partition.as_ref()
+    fn handle(&self) -> &Handle {
+        &self.0
     }
 
     #[inline(always)]
     fn buffered(&mut self) -> Option<Drawn<i64>> {
-        let open = &*self.open;
-        open.draw(|buffer| buffer.take(move || open.bell.ring()))
+        self.0.buffers().take_serial()
     }
 
     #[inline(always)]
-    fn item(&self, Drawn { ids, date, width }: Drawn<i64>) -> Number {
-        self.known.rules().number(self.partition.clone(), date, ids, width)
+    fn item(&self, drawn: Drawn<i64>) -> Number {
+        self.number(&self.0.parts().name, drawn)
     }
 }
 
 /// The numbers of one `take`, in rising order.
 #[derive(Debug)]
 pub struct NumberBatch {
-    drawn: Drawn<Batch>,
-    known: Arc<CachedRecord>,
-    partition: Option<Arc<str>>,
+    serials: Batch,
+    /// Differs from each of them only in its serial.
+    model: Number,
 }
 
 impl NumberBatch {
     /// The period in which all of its numbers lie, unless the sequence never restarts.
     pub fn period(&self) -> Option<Period> {
-        Some(self.drawn.date.within(self.known.rules().reset())).filter(|&p| p != Period::NONE)
+        self.model.period().filter(|period| period.start().is_some())
     }
 
     /// The serials of the remaining numbers, as ranges.
     pub fn segments(&self) -> impl Iterator<Item = Segment> {
-        self.drawn.ids.segments()
+        self.serials.segments()
     }
 
     /// Appends up to `count` numbers to `out`, each followed by `separator`, and returns how many.
     /// This is several times as fast as printing them one by one.
     pub fn write_to(&mut self, out: &mut Vec<u8>, separator: &[u8], count: u64) -> u64 {
-        let Drawn { ids, date, width } = &mut self.drawn;
-        let serials = ids.split_front(count);
-        for segment in serials.segments() {
-            let first =
-                self.known.rules().number(self.partition.clone(), *date, segment.start(), *width);
-            first.write_run(out, separator, segment);
-        }
+        let serials = self.serials.split_front(count);
+        serials
+            .segments()
+            .for_each(|segment| self.model.clone().write_run(out, separator, segment));
         serials.size()
     }
 }
@@ -190,12 +238,11 @@ impl Iterator for NumberBatch {
 
     #[inline]
     fn next(&mut self) -> Option<Number> {
-        let Drawn { ids, date, width } = &mut self.drawn;
-        Some(self.known.rules().number(self.partition.clone(), *date, ids.next()?, *width))
+        Some(self.model.with_serial(self.serials.next()?))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        self.drawn.ids.size_hint()
+        self.serials.size_hint()
     }
 }
 

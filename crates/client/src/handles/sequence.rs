@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use idlease_broker::Result;
 
-use super::next::{Many, Take};
+use super::{
+    handle::{Handle, QuickOrSlow},
+    next::{Many, Take},
+};
 use crate::{
-    buffer::{batch::Batch, inbox::Drawn, open::OpenPartition},
+    buffer::{batch::Batch, inbox::Drawn},
     client::Client,
 };
 
@@ -24,12 +28,7 @@ use crate::{
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug)]
-pub struct Sequence {
-    pub(super) open: Arc<OpenPartition>,
-    /// As the caller spelled it.
-    pub(super) partition: Option<Arc<str>>,
-    client: Client,
-}
+pub struct Sequence(pub(super) Handle);
 
 impl Client {
     /// Opens a sequence of plain IDs, and returns once some are buffered.
@@ -38,7 +37,7 @@ impl Client {
     /// `NotFound`; `Invalid` if the sequence has a format, since its bare serials are not unique;
     /// otherwise as for [`Sequence::next`].
     pub async fn sequence(&self, name: &str) -> Result<Sequence> {
-        Ok(Sequence { open: self.open(name, false).await?, partition: None, client: self.clone() })
+        Handle::open(self, name, false).await.map(Sequence)
     }
 }
 
@@ -88,29 +87,54 @@ impl Sequence {
     /// # Errors
     /// `Invalid` if the sequence has no partitions; otherwise as for [`Sequence::next`].
     pub async fn partition(&self, partition: &str) -> Result<Sequence> {
-        let open = self.client.partition(&self.open, partition).await?;
-        Ok(Sequence { open, partition: Some(partition.into()), client: self.client.clone() })
+        self.0.partition(partition).await.map(Sequence)
+    }
+
+    /// The next ID of a partition. Once that is open, this takes no lock and allocates nothing.
+    ///
+    /// # Errors
+    /// As for [`Sequence::partition`].
+    #[inline]
+    pub fn next_for<'a>(
+        &'a self,
+        partition: &'a str,
+    ) -> impl Future<Output = Result<i64>> + Send + Unpin {
+        self.by_name(partition)
+    }
+
+    /// [`Sequence::next_for`] for plain threads.
+    #[inline]
+    pub fn next_for_blocking(&self, partition: &str) -> Result<i64> {
+        self.by_name(partition).blocking()
     }
 
     /// Whether a call would be answered now, for a readiness probe. It does no I/O.
     pub fn is_ready(&self) -> bool {
-        self.open.is_ready()
+        self.0.buffers().is_ready()
     }
 
     /// The sequence's record as last read, which is no older than the lease of any ID taken so far.
     /// Like [`Client::with_broker`], it is for crates that build on the client, and may change.
     pub fn known(&self) -> Arc<idlease_broker::CachedRecord> {
-        self.open.sequence.known()
+        self.0.buffers().sequence.known()
     }
 
     #[inline(always)]
     fn many(&self, count: u64) -> impl Take<Item = Batch> + Send {
-        Many {
-            open: &self.open,
-            partition: &self.partition,
-            count,
-            wrap: |drawn: Drawn<Batch>| drawn.ids,
-        }
+        Many { handle: &self.0, count, wrap: |drawn: Drawn<Batch>| drawn.ids }
+    }
+
+    #[inline(always)]
+    fn by_name<'a>(
+        &'a self,
+        partition: &'a str,
+    ) -> QuickOrSlow<'a, impl Fn() -> Option<i64>, impl Fn() -> BoxFuture<'a, Result<i64>>, i64>
+    {
+        QuickOrSlow::new(
+            #[inline(always)]
+            || self.0.buffered_in(partition, |open, _| open.take_id()),
+            || Box::pin(async { self.partition(partition).await?.next().await }),
+        )
     }
 }
 
@@ -119,19 +143,13 @@ impl Take for &Sequence {
     type Item = i64;
 
     #[inline(always)]
-    fn open(&self) -> &OpenPartition {
-        &self.open
-    }
-
-    #[inline(always)]
-    fn partition(&self) -> Option<&Arc<str>> {
-        self.partition.as_ref()
+    fn handle(&self) -> &Handle {
+        &self.0
     }
 
     #[inline(always)]
     fn buffered(&mut self) -> Option<Drawn<i64>> {
-        let open = &*self.open;
-        open.buffer().take(move || open.bell.ring()).map(Drawn::plain)
+        self.0.buffers().take_id().map(Drawn::plain)
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use idlease_broker::{Number, Result, store::sql::SqlTransaction};
 
-use super::numbers::Numbers;
+use super::{handle::Parts, numbers::Numbers};
 
 impl Numbers {
     /// The next number of a strict sequence, as part of a `sqlx` transaction on the store's own
@@ -31,20 +31,21 @@ impl Numbers {
     /// strict, or Redis is in front of it. After `Unavailable`, run the whole transaction again.
     /// Otherwise as for [`Numbers::next`].
     pub async fn next_in(&self, transaction: &mut impl SqlTransaction) -> Result<Number> {
-        let (client, sequence) = (&self.client, &self.open.sequence);
+        let Parts { open, spelling, client, .. } = self.0.parts();
+        let sequence = &open.sequence;
         sequence.process.check()?;
         if sequence.is_strict {
-            self.open.refusal().map_or(Ok(()), Err)?;
+            open.refusal().map_or(Ok(()), Err)?;
         }
         sequence.is_lent.store(true, Relaxed);
-        let now = match client.engine.now().store {
+        let now = match client.0.engine.now().store {
             Some(now) => now,
             None => client.with_broker(|broker| async move { broker.pulse().await }).await?.now,
         };
         let elsewhere = |job| client.with_broker(|broker| async move { broker.prepare(job).await });
-        let (before, partition) = (sequence.known(), self.partition.clone());
+        let (before, partition) = (sequence.known(), spelling.clone());
         let taken =
-            client.engine.broker.take_in(transaction, before.clone(), partition, now, elsewhere);
+            client.0.engine.broker.take_in(transaction, before.clone(), partition, now, elsewhere);
         let (number, known) = taken.await?;
         if !Arc::ptr_eq(&known, &before) {
             sequence.set_known(known);

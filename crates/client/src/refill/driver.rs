@@ -4,6 +4,7 @@ use std::{any::Any, pin::pin, sync::Arc};
 
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use idlease_broker::Result;
+use parking_lot::Mutex;
 use tokio::{
     task::unconstrained,
     time::{Instant, sleep},
@@ -13,7 +14,7 @@ use super::{
     call::{Call, Done},
     engine::{Engine, Now, TICK},
 };
-use crate::buffer::open::OpenPartition;
+use crate::buffer::{bell::Bell, open::OpenPartition};
 
 /// A feeder: a state machine that reads no clock and does no I/O. Its driver steps it, makes the
 /// calls that this leaves, hands it each outcome, and steps it again.
@@ -60,30 +61,67 @@ pub(crate) trait Driver: Any + Send + Sync {
     }
 }
 
-/// Steps `feeder` whenever a call ends, its bell rings, or the time that it named comes.
-pub(crate) async fn feed(engine: Arc<Engine>, mut feeder: Box<dyn Feed>) {
+/// A feeder as its task holds it. Between two of that task's steps, a lone caller may step it too.
+pub(crate) struct Fed {
+    pub(super) engine: Arc<Engine>,
+    pub(super) state: Mutex<FedState>,
+}
+
+pub(super) struct FedState {
+    pub feeder: Box<dyn Feed>,
+    /// If the task has no call in flight and hears the bell: when it steps next by itself.
+    pub idle_until: Option<Instant>,
+    /// A call that a caller has begun, for the task to finish.
+    pub handed_over: Option<BoxFuture<'static, Done>>,
+}
+
+impl Fed {
+    pub fn new(engine: Arc<Engine>, feeder: Box<dyn Feed>) -> Arc<Fed> {
+        Arc::new(Fed {
+            engine,
+            state: Mutex::new(FedState { feeder, idle_until: None, handed_over: None }),
+        })
+    }
+}
+
+/// Steps a feeder whenever a call ends, its bell rings, or the time that it named comes.
+pub(crate) fn feed(fed: Arc<Fed>) -> impl Future<Output = ()> + Send {
+    let partition = fed.state.lock().feeder.partition().clone();
+    async move { run(&fed, &partition.bell).await }
+}
+
+async fn run(Fed { engine, state }: &Fed, bell: &Bell) {
     // Boxed, because even an empty set of futures allocates room for one.
-    let start = |call: Call| Box::pin(call.run(&engine.broker));
-    let mut calls = FuturesUnordered::new();
+    let start = |call: Call| -> BoxFuture<'_, Done> { Box::pin(call.run(&engine.broker)) };
+    let (mut calls, mut ended) = (FuturesUnordered::new(), Vec::new());
     let mut timer = pin!(sleep(TICK));
-    while let Step::Wait { until, hears_bell } = feeder.step(&|| engine.now()) {
-        calls.extend(feeder.calls().drain(..).map(start));
-        // Waking too early is harmless, and cheaper than moving the timer on every step.
-        if until < timer.deadline() || timer.is_elapsed() {
-            timer.as_mut().reset(until);
-        }
-        let bell = &feeder.partition().bell;
-        let mut ended = tokio::select! {
+    loop {
+        let hears_bell = {
+            let FedState { feeder, idle_until, handed_over } = &mut *state.lock();
+            let now = ended.first().map(|_| engine.now());
+            now.into_iter()
+                .for_each(|now| ended.drain(..).for_each(|done| feeder.finish(done, now)));
+            calls.extend(handed_over.take());
+            *idle_until = None;
+            let Step::Wait { until, hears_bell } = feeder.step(&|| engine.now()) else { break };
+            calls.extend(feeder.calls().drain(..).map(start));
+            // Waking too early is harmless, and cheaper than moving the timer on every step.
+            if until < timer.deadline() || timer.is_elapsed() {
+                timer.as_mut().reset(until);
+            }
+            *idle_until = (hears_bell && calls.is_empty()).then(|| timer.deadline());
+            hears_bell
+        };
+        let mut done = tokio::select! {
             biased;
             Some(done) = unconstrained(calls.next()) => Some(done),
             () = bell.wait(), if hears_bell => None,
             () = &mut timer => None,
         };
         // The calls of one round trip end together, and share a step.
-        let now = ended.as_ref().map(|_| engine.now());
-        while let Some((done, now)) = ended.zip(now) {
-            feeder.finish(done, now);
-            ended = unconstrained(calls.next()).now_or_never().flatten();
+        while let Some(one) = done {
+            ended.push(one);
+            done = unconstrained(calls.next()).now_or_never().flatten();
         }
         // Callers can keep the bell ringing. Yield at times, so that the store's replies get read.
         tokio::task::consume_budget().await;
@@ -93,8 +131,8 @@ pub(crate) async fn feed(engine: Arc<Engine>, mut feeder: Box<dyn Feed>) {
         }
     }
     calls.clear();
-    calls.extend(feeder.calls().drain(..).map(start));
+    calls.extend(state.lock().feeder.calls().drain(..).map(start));
     while let Some(done) = calls.next().await {
-        feeder.finish(done, engine.now());
+        state.lock().feeder.finish(done, engine.now());
     }
 }

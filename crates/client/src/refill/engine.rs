@@ -140,7 +140,10 @@ impl Engine {
     pub fn close(&self) {
         let mut open_sequences = self.open_sequences.write();
         open_sequences.is_closed = true;
-        open_sequences.partitions(|_| true).iter().for_each(|open| open.close(&Error::Closed));
+        for open in open_sequences.partitions(|_| true) {
+            open.sequence.closed.get_or_init(|| Error::Closed);
+            open.close(&Error::Closed);
+        }
     }
 
     /// Closes, waits for the feeders to give their IDs back, and lets go of the store.

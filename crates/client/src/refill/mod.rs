@@ -13,6 +13,7 @@ pub(crate) mod driver;
 pub(crate) mod engine;
 pub(crate) mod feeder;
 pub(crate) mod heartbeat;
+mod lone;
 pub(crate) mod open_sequences;
 mod queue;
 pub(crate) mod strict;

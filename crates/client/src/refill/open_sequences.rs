@@ -10,7 +10,10 @@ use idlease_broker::Error;
 use tokio::time::Instant;
 
 use crate::{
-    buffer::open::{OpenPartition, OpenSequence},
+    buffer::{
+        by_name::ByName,
+        open::{OpenPartition, OpenSequence},
+    },
     stats::{Reading, Stats},
 };
 
@@ -20,16 +23,35 @@ pub const MAX_OPEN_PARTITIONS: usize = 10_000;
 /// How many partitions are looked at for one that can be closed, on each opening.
 const EVICTION_TRIES: usize = 8;
 
+/// How many spellings of one partition are found without a lock.
+const MOST_SPELLINGS: usize = 8;
+
 #[derive(Debug)]
 struct Entry {
     /// For a partitioned sequence that buffers, this has no feeder, and refuses every call.
     whole: Arc<OpenPartition>,
-    partitions: HashMap<Arc<str>, Arc<OpenPartition>>,
+    /// By the names of their counters.
+    partitions: HashMap<Arc<str>, Listed>,
+    by_name: Option<Arc<ByName>>,
+}
+
+#[derive(Debug)]
+struct Listed {
+    open: Arc<OpenPartition>,
+    /// The names that it has in `by_name`.
+    spellings: Vec<Box<str>>,
+}
+
+impl Listed {
+    fn needs_no_entry_for(&self, spelling: &str) -> bool {
+        self.spellings.len() >= MOST_SPELLINGS
+            || self.spellings.iter().any(|own| **own == *spelling)
+    }
 }
 
 impl Entry {
     fn all(&self) -> impl Iterator<Item = &Arc<OpenPartition>> {
-        std::iter::once(&self.whole).chain(self.partitions.values())
+        std::iter::once(&self.whole).chain(self.partitions.values().map(|listed| &listed.open))
     }
 
     fn reading(&self) -> Reading {
@@ -59,35 +81,73 @@ pub(crate) struct OpenSequences {
 }
 
 impl OpenSequences {
-    pub fn get(&self, name: &str, partition: Option<&str>) -> Option<Arc<OpenPartition>> {
-        let entry = self.entries.get(name).filter(|_| !self.is_closed)?;
-        let Some(partition) = partition else { return Some(entry.whole.clone()) };
-        entry
-            .partitions
-            .get(partition)
-            .inspect(|open| open.was_asked_for.store(true, Relaxed))
-            .cloned()
+    pub fn whole(&self, name: &str) -> Option<Arc<OpenPartition>> {
+        self.entries.get(name).filter(|_| !self.is_closed).map(|entry| entry.whole.clone())
+    }
+
+    /// The partition whose counter is named `key`, if it is open and needs no [`Self::reuse`].
+    pub fn partition(
+        &self,
+        sequence: &Arc<OpenSequence>,
+        key: &str,
+        spelling: &str,
+    ) -> Option<Arc<OpenPartition>> {
+        let listed = self.entry(sequence).filter(|_| !self.is_closed)?.partitions.get(key)?;
+        listed.open.note_asked_for();
+        listed.needs_no_entry_for(spelling).then(|| listed.open.clone())
+    }
+
+    /// The same or the whole sequence. From now on the partition is found by this spelling too.
+    pub fn reuse(
+        &mut self,
+        sequence: &OpenSequence,
+        partition: Option<&str>,
+    ) -> Option<Arc<OpenPartition>> {
+        let entry = self.entries.get_mut(&sequence.name)?;
+        let Some(spelling) = partition else { return Some(entry.whole.clone()) };
+        let listed =
+            entry.partitions.get_mut(&*sequence.known().rules().partition_key(spelling))?;
+        if !listed.needs_no_entry_for(spelling) {
+            listed.spellings.push(spelling.into());
+            entry.by_name.as_ref()?.insert(spelling, listed.open.clone());
+        }
+        Some(listed.open.clone())
+    }
+
+    /// The way to its partitions without a lock, if it has any that buffer.
+    pub fn by_name(&self, sequence: &Arc<OpenSequence>) -> Option<Arc<ByName>> {
+        self.entry(sequence)?.by_name.clone()
     }
 
     /// Whether `sequence` is the one that is open under its name.
     pub fn holds(&self, sequence: &Arc<OpenSequence>) -> bool {
+        self.entry(sequence).is_some()
+    }
+
+    fn entry(&self, sequence: &Arc<OpenSequence>) -> Option<&Entry> {
         self.entries
             .get(&sequence.name)
-            .is_some_and(|entry| Arc::ptr_eq(&entry.whole.sequence, sequence))
+            .filter(|entry| Arc::ptr_eq(&entry.whole.sequence, sequence))
     }
 
     pub fn insert(&mut self, open: Arc<OpenPartition>) {
-        let name = open.sequence.name.clone();
-        let known = open.sequence.known();
-        let key =
-            open.name.as_deref().map(|name| Arc::<str>::from(known.rules().partition_key(name)));
-        match (key, self.entries.get_mut(&name)) {
-            (Some(partition), Some(entry)) => {
-                entry.partitions.insert(partition.clone(), open);
-                self.queue.push_back((name, partition));
+        let (sequence, spelling) = (open.sequence.clone(), open.name.clone());
+        let name = sequence.name.clone();
+        match (spelling, self.entries.get_mut(&name)) {
+            (Some(spelling), Some(entry)) => {
+                let key: Arc<str> = sequence.known().rules().partition_key(&spelling).into();
+                entry
+                    .partitions
+                    .insert(key.clone(), Listed { open, spellings: Vec::with_capacity(1) });
+                self.reuse(&sequence, Some(&spelling));
+                self.queue.push_back((name, key));
                 self.evict();
             }
-            _ => drop(self.entries.insert(name, Entry { whole: open, partitions: HashMap::new() })),
+            _ => {
+                let by_name = (sequence.is_partitioned && !sequence.is_strict).then(Arc::default);
+                self.entries
+                    .insert(name, Entry { whole: open, partitions: HashMap::new(), by_name });
+            }
         }
     }
 
@@ -98,13 +158,18 @@ impl OpenSequences {
             let excess = self.queue.len().saturating_sub(MAX_OPEN_PARTITIONS);
             let Some((name, partition)) = self.queue.pop_front_if(|_| excess > 0) else { return };
             let Some(entry) = self.entries.get_mut(&name) else { continue };
-            let Some(open) = entry.partitions.get(&partition) else { continue };
-            // This table and the feeder each hold one reference.
-            let is_held = Arc::strong_count(open) > 2;
+            let Some(Listed { open, spellings }) = entry.partitions.get(&partition) else {
+                continue;
+            };
+            // This table, the feeder, its task and each spelling hold one reference.
+            let is_held = Arc::strong_count(open) > 3 + spellings.len();
             if is_held || (open.was_asked_for.swap(false, Relaxed) && excess < 100) {
                 self.queue.push_back((name, partition));
             } else {
                 open.close(&Error::Closed);
+                if let Some(by_name) = &entry.by_name {
+                    spellings.iter().for_each(|spelling| by_name.remove(spelling));
+                }
                 entry.partitions.remove(&partition);
             }
         }

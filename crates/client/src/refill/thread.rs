@@ -6,13 +6,14 @@
 use std::sync::Arc;
 
 use futures_channel::oneshot;
-use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, future::BoxFuture};
 use idlease_broker::{Error, Result};
 use tokio::{runtime::Handle, sync::watch, time::timeout};
 
 use super::{
-    driver::{self, Driver, Feed, Work},
+    driver::{self, Driver, Fed, Feed, Work},
     engine::{Engine, TICK},
+    lone::Lent,
 };
 
 /// Threads for floor hooks and DNS look-ups, started only when needed.
@@ -67,7 +68,14 @@ impl Driver for Thread {
     }
 
     fn feed(&self, feeder: Box<dyn Feed>) {
-        self.runtime.spawn(driver::feed(self.engine.clone(), feeder));
+        let partition = feeder.partition().clone();
+        let fed = Fed::new(self.engine.clone(), feeder);
+        // A SQL store waits for a disk, beside which waking a thread costs nothing.
+        let is_lent = partition.sequence.is_strict && self.engine.broker.store().is_redis();
+        let lent =
+            is_lent.then(|| Arc::new(Lent { fed: fed.clone(), runtime: self.runtime.clone() }));
+        partition.inbox.lock().lendable = lent.as_ref().map(|lent| Arc::downgrade(lent) as _);
+        self.runtime.spawn(driver::feed(fed).map(|()| drop(lent)));
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {

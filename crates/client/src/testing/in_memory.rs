@@ -61,7 +61,7 @@ impl Client {
         pollster::block_on(broker.set_up_if_missing()).expect("a store in memory does not fail");
         let engine = Arc::new(Engine::new(broker, DEADLINE));
         let driver = Arc::new(Inline { engine: engine.clone(), memory });
-        Client { engine, driver, prefetch: Prefetch::NONE }
+        Client::new(engine, driver, Prefetch::NONE)
     }
 
     /// The clock and the faults of this client.
@@ -69,7 +69,7 @@ impl Client {
     /// # Panics
     /// If it does not come from [`Client::in_memory`].
     pub fn memory(&self) -> &InMemory {
-        let driver = (&*self.driver as &dyn Any).downcast_ref::<Inline>();
+        let driver = (&*self.0.driver as &dyn Any).downcast_ref::<Inline>();
         &driver.expect("only a client from Client::in_memory() has a memory").memory
     }
 }
@@ -153,7 +153,7 @@ impl InlineFeeder for Fed {
         }
         let (feeder, now) = &mut *self.state.lock();
         let open = feeder.partition();
-        let mut answer = open.enqueue(open.inbox.lock(), count, partition);
+        let mut answer = open.enqueue(open.inbox.lock(), count, partition, false);
         loop {
             (now.store, now.readings) = (Some(self.memory.store.contents().now), now.readings + 1);
             let step = feeder.step(&|| *now);

@@ -12,7 +12,7 @@ use crate::{
     clock::Clock,
     prefetch::Prefetch,
     refill::{
-        driver::{self, Driver, Feed, Work},
+        driver::{self, Driver, Fed, Feed, Work},
         engine::{Engine, Safeguard},
     },
 };
@@ -34,7 +34,7 @@ impl Client {
         let clock = Arc::new(Clock::new(Some(Instant::now())));
         let engine = Arc::new(Engine { clock, omitted, ..Engine::new(broker, DEADLINE) });
         let driver = Arc::new(Tasks { engine: engine.clone(), tasks: Mutex::default() });
-        Client { engine, driver, prefetch: Prefetch::default() }.start().await
+        Client::new(engine, driver, Prefetch::default()).start().await
     }
 }
 
@@ -50,7 +50,7 @@ impl Driver for Tasks {
     }
 
     fn feed(&self, feeder: Box<dyn Feed>) {
-        self.tasks.lock().spawn(driver::feed(self.engine.clone(), feeder));
+        self.tasks.lock().spawn(driver::feed(Fed::new(self.engine.clone(), feeder)));
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {

@@ -115,7 +115,7 @@ async fn take(
 
 /// The handle that a connection used last. Opening one anew writes to counts that all cores share.
 #[derive(Default)]
-pub(crate) struct Recent(Mutex<Option<Arc<Numbers>>>);
+pub(crate) struct Recent(Mutex<Option<Numbers>>);
 
 impl Recent {
     async fn take(
@@ -124,20 +124,22 @@ impl Recent {
         name: &str,
         partition: Option<&str>,
         count: u64,
-    ) -> Result<(Arc<Numbers>, NumberBatch), Error> {
+    ) -> Result<(Numbers, NumberBatch), Error> {
+        let take = async |numbers: &Numbers| match partition {
+            Some(partition) => numbers.take_for(partition, count).await,
+            None => numbers.take(count).await,
+        };
         let last = self.0.lock().clone();
-        if let Some(last) =
-            last.filter(|last| partition.is_none() && last.definition().name == name)
-        {
-            match last.take(count).await {
+        if let Some(last) = last.filter(|last| last.definition().name == name) {
+            match take(&last).await {
                 // The sequence was deleted, and its name may be in use again.
                 Err(Error::NotFound { .. } | Error::Conflict { .. }) => {}
                 batch => return Ok((last, batch?)),
             }
         }
-        let numbers = Arc::new(Box::pin(app.numbers(name, partition)).await?);
-        let batch = numbers.take(count).await?;
-        *self.0.lock() = partition.is_none().then(|| numbers.clone());
+        let numbers = Box::pin(app.numbers(name, None)).await?;
+        let batch = take(&numbers).await?;
+        *self.0.lock() = Some(numbers.clone());
         Ok((numbers, batch))
     }
 }

@@ -201,8 +201,9 @@ fn no_serial_of_an_ended_period_is_handed_out_while_redis_is_down() {
     redis.freeze();
     std::thread::sleep(Duration::from_millis(2100));
     assert_eq!(numbers.try_next(), Err(Error::Dry));
+    let thawed = Timestamp::now().strftime("%Y%m%d%H%M%S").to_string();
     redis.thaw();
-    assert_eq!(numbers.next_blocking().unwrap().serial(), 1);
+    assert!(numbers.next_blocking().unwrap().to_string() > thawed);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod buffering;
 mod calendar;
 mod evidence;
 mod formats;
+mod handlers;
 mod in_memory;
 mod lifecycle;
 mod outages;

@@ -148,7 +148,7 @@ fn a_unix_socket_reaches_the_same_sequences() {
     connect_and_use(&(redis.unix_url() + "?user=app&pass=secret")).unwrap();
     let short = redis.unix_url().replace("redis+", "");
     let valkey = redis.url().replace("redis", "valkey");
-    for (url, id) in [short, valkey].into_iter().zip(20_001..) {
+    for (url, id) in [short, valkey].into_iter().zip(40_001..) {
         let (client, sequence) = open(unbuffered(url));
         assert_eq!(sequence.next_blocking(), Ok(id));
         block_on(client.close());

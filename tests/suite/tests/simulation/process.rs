@@ -2,7 +2,7 @@
 
 use std::{future::pending, sync::Arc, time::Duration};
 
-use idlease_client::{Client, Cursor, Error, Numbers, Prefetch, Result, Sequence};
+use idlease_client::{Client, Cursor, Error, Numbers, PerThread, Prefetch, Result, Sequence};
 use tokio::time::sleep;
 
 use crate::{
@@ -161,8 +161,16 @@ async fn work(world: &World, mut handle: Handle) -> End {
 
 enum Handle {
     Numbers(Numbers),
-    /// With its partition, and a cursor that serves the calls for one ID.
-    Ids(Sequence, Option<&'static str>, Option<Box<Cursor>>),
+    /// With its partition, and what serves the calls for one ID.
+    Ids(Sequence, Option<&'static str>, Single),
+}
+
+enum Single {
+    Shared,
+    /// The whole sequence.
+    ByName(Sequence),
+    Cursor(Box<Cursor>),
+    PerThread(PerThread),
 }
 
 impl Handle {
@@ -176,18 +184,29 @@ impl Handle {
             }
             return Ok(Handle::Numbers(numbers));
         }
-        let mut ids = client.sequence(NAME).await?;
-        if let Some(partition) = partition {
-            ids = ids.partition(&spelling(partition)).await?;
-        }
-        let cursor = fastrand::bool().then(|| Box::new(ids.cursor()));
-        Ok(Handle::Ids(ids, partition, cursor))
+        let whole = client.sequence(NAME).await?;
+        let ids = match partition {
+            Some(partition) => whole.partition(&spelling(partition)).await?,
+            None => whole.clone(),
+        };
+        let single = match fastrand::u8(..4) {
+            0 => Single::Cursor(Box::new(ids.cursor())),
+            1 => Single::PerThread(ids.per_thread()),
+            2 if partition.is_some() => Single::ByName(whole),
+            _ => Single::Shared,
+        };
+        Ok(Handle::Ids(ids, partition, single))
     }
 
     /// Splits `count` into the sizes of calls. IDs rise only within a cursor, so it gets them all.
     fn calls_for(&self, count: u64) -> Vec<u64> {
-        let is_cursor = matches!(self, Handle::Ids(.., Some(_))) && count < MORE_THAN_HELD;
-        if is_cursor { vec![1; count.div_ceil(2) as usize] } else { vec![count] }
+        let is_single =
+            matches!(self, Handle::Ids(.., single) if !matches!(single, Single::Shared));
+        if is_single && count < MORE_THAN_HELD {
+            vec![1; count.div_ceil(2) as usize]
+        } else {
+            vec![count]
+        }
     }
 
     async fn take(&mut self, count: u64) -> Result<Vec<Print>> {
@@ -200,11 +219,14 @@ impl Handle {
                     _ => numbers.take(count).await?.map(print).collect(),
                 })
             }
-            Handle::Ids(ids, partition, cursor) => {
+            Handle::Ids(ids, partition, single) => {
                 let print = |id| Print::of_id(*partition, id);
-                Ok(match (count, cursor) {
-                    (1, Some(cursor)) => vec![print(cursor.next().await?)],
-                    (1, None) => vec![print(ids.next().await?)],
+                let name = partition.map(spelling).unwrap_or_default();
+                Ok(match (count, single) {
+                    (1, Single::Shared) => vec![print(ids.next().await?)],
+                    (1, Single::ByName(whole)) => vec![print(whole.next_for(&name).await?)],
+                    (1, Single::Cursor(cursor)) => vec![print(cursor.next().await?)],
+                    (1, Single::PerThread(spread)) => vec![print(spread.next().await?)],
                     _ => ids.take(count).await?.map(print).collect(),
                 })
             }

@@ -11,7 +11,10 @@ if info_field(persistence, 'aof_enabled:') ~= '1' then
   return false
 end
 local process = info_field(redis.call('INFO', 'server'), 'run_id:')
-local stored = redis.call('HMGET', state_key, 'process', 'writers', 'distrust', 'file')
+local stored = {}
+for i, field in ipairs({ 'process', 'writers', 'distrust', 'file' }) do
+  stored[i] = redis.call('HGET', state_key, field)
+end
 local last_process, writers, distrust = stored[1], stored[2] or '', stored[3] or ''
 
 if last_process ~= process then

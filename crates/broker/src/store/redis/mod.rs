@@ -1,5 +1,6 @@
 //! Redis as a store: each call is one script on the primary that holds the sequence.
 
+mod direct;
 mod discovery;
 mod disk;
 mod fsync;
@@ -18,6 +19,7 @@ use std::{
 };
 
 use async_trait::async_trait;
+pub use direct::on_this_thread;
 use futures_util::future::{join, join_all};
 use redis::cmd;
 pub use router::{ACL_CLUSTER_COMMANDS, ACL_COMMANDS, Router};
@@ -103,7 +105,10 @@ impl Store for RedisStore {
     }
 
     async fn lease(&self, request: LeaseRequest) -> Result<LeaseReply> {
-        self.leases.call(request).await
+        match direct::is_wanted() {
+            true => Box::pin(self.leases.call_alone(request)).await,
+            false => self.leases.call(request).await,
+        }
     }
 
     async fn write(&self, write: &Write) -> Result<bool> {

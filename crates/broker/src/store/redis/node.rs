@@ -9,9 +9,11 @@ use redis::{
 };
 use tokio::sync::Semaphore;
 
+use super::direct::{self, Direct};
+
 /// How long a connection or a reply may take. It is well below the time for which a recovery
 /// waits, so no lease arrives after its ceiling should have been reported.
-const TIMEOUT: Duration = Duration::from_secs(1);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Requests beyond this wait here, where the time-out is not yet running.
 pub(super) const IN_FLIGHT: usize = 128;
@@ -21,6 +23,7 @@ pub(super) struct Node {
     link: Mutex<Link>,
     connecting: tokio::sync::Mutex<()>,
     in_flight: Semaphore,
+    direct: Direct,
 }
 
 #[derive(Default)]
@@ -41,6 +44,7 @@ impl Node {
             link: Mutex::default(),
             connecting: tokio::sync::Mutex::default(),
             in_flight: Semaphore::new(IN_FLIGHT),
+            direct: Direct::default(),
         }
     }
 
@@ -53,7 +57,15 @@ impl Node {
         let asked = Instant::now();
         let _permit = self.in_flight.acquire().await;
         let (mut connection, generation) = self.connection(asked).await?;
-        let replies = connection.send_packed_commands(commands, 0, commands.len()).await;
+        let replies = if direct::is_wanted()
+            && commands.len() == 1
+            && let Some(replies) =
+                Box::pin(self.direct.send(&self.info, generation, commands)).await
+        {
+            replies
+        } else {
+            connection.send_packed_commands(commands, 0, commands.len()).await
+        };
         let replies =
             replies.and_then(|replies| replies.into_iter().map(Value::extract_error).collect());
         // After a time-out the socket may be silent for good, and after READONLY the address may

@@ -288,7 +288,7 @@ impl Router {
 
 /// The commands that a Redis user needs, as ACL rules.
 pub const ACL_COMMANDS: &str = "+eval +evalsha +info +time +get +mget +set +incrby +del +exists \
-    +expire +persist +hget +hmget +hgetall +hset +hsetnx +hexists +hdel +sadd +sscan";
+    +expire +persist +hget +hgetall +hset +hsetnx +hexists +hdel +sadd +sscan";
 
 /// What a user needs besides in a cluster.
 pub const ACL_CLUSTER_COMMANDS: &str = "+cluster|slots +asking";

@@ -99,8 +99,7 @@ impl Borrowed<'_> {
             "UPDATE idlease_counters SET counter = counter + ? \
              WHERE {ROW} AND counter BETWEEN ? AND ? AND guard LIKE ?"
         );
-        let place = found.timeline.as_deref().unwrap_or(dialect.place);
-        let columns = format!("counter, {}, ({place})", dialect.now);
+        let columns = format!("counter, {}, {}", dialect.now, dialect.fingerprint);
         let rows = if dialect.kind == Kind::MySql {
             // Reading the record would lock it, or show it as it was when the transaction began.
             let changed = self.connection.change(&update, &arguments).await;
@@ -120,12 +119,18 @@ impl Borrowed<'_> {
             self.select(&format!("{update} AND ({revision}) = ? RETURNING {columns}"), &arguments)
                 .await?
         };
-        let Some([value, now, place]) = rows.first().map(Vec::as_slice) else { return Ok(None) };
+        let Some([value, now, fingerprint]) = rows.first().map(Vec::as_slice) else {
+            return Ok(None);
+        };
 
-        if let Err(error) = self.check_place(place, request.lineage).await {
-            let undo = format!("UPDATE idlease_counters SET counter = counter - ? WHERE {ROW}");
-            self.select(&undo, &arguments[..4]).await?;
-            return Err(error);
+        let seen = Some((fingerprint.clone(), request.lineage.map(str::to_owned)));
+        if *found.verified.lock() != seen {
+            if let Err(error) = self.check_database(request.lineage).await {
+                let undo = format!("UPDATE idlease_counters SET counter = counter - ? WHERE {ROW}");
+                self.select(&undo, &arguments[..4]).await?;
+                return Err(error);
+            }
+            *found.verified.lock() = seen;
         }
         Ok(value.integer().zip(now.integer()))
     }

@@ -12,7 +12,7 @@ use super::{
     database::retry_conflicts,
     failure::Failure,
     image::{Image, Reply, Request},
-    tables::{Tables, ascii_json, cell, tuples},
+    tables::{Tables, ascii_json, cell},
     timeline,
     transaction::{Access, Statements, Transaction},
 };
@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// The most rows in one statement.
-const ROWS: usize = 128;
+const ROWS: usize = 256;
 
 pub(super) struct Changes(pub Arc<Tables>);
 
@@ -43,6 +43,10 @@ impl Work for Changes {
     /// those that may not wait for one.
     fn group(&self, request: &Request) -> u16 {
         u16::from(request.creates()) + 2 * u16::from(request.may_be_locked())
+    }
+
+    fn lock_of<'a>(&self, request: &'a Request) -> Option<&'a str> {
+        Some(request.condition().0).filter(|_| !request.creates())
     }
 
     async fn run(&self, requests: &[Request]) -> Result<Vec<Reply>> {
@@ -187,14 +191,15 @@ impl Changes {
         are_new: bool,
     ) -> Result<(), Failure> {
         let row = |(&name, record): (&&str, &&Record)| {
-            [record.revision.0.into(), ascii_json(&record.encode()), self.0.prefix(), name.into()]
+            [record.revision.0.into(), ascii_json(record.encode()), self.0.prefix(), name.into()]
         };
         let rows: Vec<_> = image.records.iter().map(row).collect();
         if are_new && !rows.is_empty() {
-            let values = tuples(&rows);
+            let mut arguments = Vec::new();
+            let values = self.0.values(&rows, &mut arguments);
             let insert =
                 format!("INSERT INTO idlease_sequences (revision, record, prefix, name) {values}");
-            return within.rows(&insert, rows.as_flattened()).await.map(drop);
+            return within.rows(&insert, &arguments).await.map(drop);
         }
         let update =
             "UPDATE idlease_sequences SET revision = ?, record = ? WHERE prefix = ? AND name = ?";
@@ -215,7 +220,7 @@ impl Changes {
             if let Some(guard) = &cell.guard {
                 let [prefix, name, label] = key;
                 let row =
-                    [prefix, name, label, Datum::Integer(cell.value), ascii_json(&guard.encode())];
+                    [prefix, name, label, Datum::Integer(cell.value), ascii_json(guard.encode())];
                 if is_stored { &mut locked } else { &mut new }.push(row);
             } else if is_stored {
                 removed.push(*id);
@@ -230,11 +235,12 @@ impl Changes {
         // For rows that exist, this form of `INSERT` is a way to update many in one statement.
         for (rows, or_update) in [(locked, self.0.database.dialect.or_update_counter), (new, "")] {
             for rows in rows.chunks(ROWS) {
-                let values = tuples(rows);
+                let mut arguments = Vec::new();
+                let values = self.0.values(rows, &mut arguments);
                 let insert = format!(
                     "INSERT INTO idlease_counters (prefix, name, label, counter, guard) {values} {or_update}"
                 );
-                within.rows(&insert, rows.as_flattened()).await?;
+                within.rows(&insert, &arguments).await?;
             }
         }
         Ok(())

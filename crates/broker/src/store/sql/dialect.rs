@@ -36,6 +36,8 @@ pub(super) struct Dialect {
     pub connections: usize,
     /// Selects the name of the place where the tables lie.
     pub place: &'static str,
+    /// A cheap expression on a row of the counters that changes whenever place or timeline may have.
+    pub fingerprint: &'static str,
 }
 
 const ON_CONFLICT: &str = "ON CONFLICT (prefix, name, label) \
@@ -56,6 +58,7 @@ const SQLITE: Dialect = Dialect {
     joins_keys: false,
     connections: 1,
     place: "SELECT file FROM pragma_database_list WHERE name = 'main'",
+    fingerprint: "(SELECT file FROM pragma_database_list WHERE name = 'main')",
 };
 
 const POSTGRES: Dialect = Dialect {
@@ -71,13 +74,16 @@ const POSTGRES: Dialect = Dialect {
     by_key: "",
     lock: " FOR UPDATE",
     or_update_counter: ON_CONFLICT,
-    now: "CAST(floor(extract(epoch FROM clock_timestamp()) * 1000) AS BIGINT)",
+    now: "CAST(floor(date_part('epoch', clock_timestamp()) * 1000) AS BIGINT)",
     key_text: "TEXT",
     table_options: "",
     joins_keys: true,
     connections: 4,
     place: "SELECT concat(quote_ident(current_database()), '.', CAST(relnamespace AS regnamespace)) \
             FROM pg_class WHERE oid = to_regclass('idlease_counters')",
+    // A server that takes writes keeps its timeline until it restarts.
+    fingerprint: "concat_ws(' ', pg_relation_filepath(tableoid), date_part('epoch', pg_postmaster_start_time()), \
+                  current_setting('synchronous_standby_names'))",
 };
 
 const MYSQL: Dialect = Dialect {
@@ -96,6 +102,7 @@ const MYSQL: Dialect = Dialect {
     joins_keys: false,
     connections: 4,
     place: "SELECT DATABASE()",
+    fingerprint: "DATABASE()",
 };
 
 impl Dialect {

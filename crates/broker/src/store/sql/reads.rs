@@ -18,7 +18,7 @@ impl Work for Reads {
     type Request = CounterId;
     type Reply = Snapshot;
 
-    const SIZE: usize = 128;
+    const SIZE: usize = 256;
 
     fn url(&self) -> &str {
         &self.0.database.url

@@ -26,6 +26,9 @@ pub(super) struct Found {
     pub timeline: Option<String>,
     /// What the dialect's `place` selects on our own connections, once that was needed.
     pub place: OnceCell<Datum>,
+    /// The dialect's `fingerprint` of the last transaction that was found to be on this database,
+    /// and the lineage that it had.
+    pub verified: parking_lot::Mutex<Option<(Datum, Option<String>)>>,
 }
 
 impl Tables {
@@ -49,7 +52,7 @@ impl Tables {
             Kind::Postgres => Some(timeline::expression(&self.database).await?),
             Kind::Sqlite | Kind::MySql => None,
         };
-        Ok(Found { identity, timeline, place: OnceCell::new() })
+        Ok(Found { identity, timeline, place: OnceCell::new(), verified: Default::default() })
     }
 
     pub async fn select(&self, statement: &str, arguments: &[Datum]) -> Result<Vec<Vec<Datum>>> {
@@ -105,6 +108,35 @@ impl Tables {
         [self.prefix(), (&*counter.sequence).into(), Datum::Text(counter.label())]
     }
 
+    /// A query that gives these rows, of which there is at least one.
+    pub fn values<const COLUMNS: usize>(
+        &self,
+        rows: &[[Datum; COLUMNS]],
+        arguments: &mut Vec<Datum>,
+    ) -> String {
+        if self.database.dialect.kind != Kind::Postgres || rows.len() == 1 {
+            arguments.extend_from_slice(rows.as_flattened());
+            return format!("VALUES {}", vec![placeholders(COLUMNS); rows.len()].join(", "));
+        }
+        // PostgreSQL would spend most of its time on parsing so many placeholders. So each column is
+        // one text with a line for each row. No name and no JSON of ours holds a line break.
+        let column = |at: usize| {
+            let mut lines = String::new();
+            for row in rows {
+                match &row[at] {
+                    Datum::Text(text) => lines.push_str(text),
+                    Datum::Integer(integer) => lines.extend(integer.map(|value| value.to_string())),
+                }
+                lines.push('\n');
+            }
+            lines.pop();
+            arguments.push(Datum::Text(lines));
+            let kind = if rows[0][at].text().is_some() { "TEXT" } else { "BIGINT" };
+            format!("CAST(string_to_array(?, chr(10), '') AS {kind}[])")
+        };
+        format!("SELECT * FROM unnest({})", Vec::from_iter((0..COLUMNS).map(column)).join(", "))
+    }
+
     fn among<const COLUMNS: usize>(
         &self,
         columns: [&str; COLUMNS],
@@ -112,9 +144,8 @@ impl Tables {
         arguments: &mut Vec<Datum>,
     ) -> String {
         if self.database.dialect.joins_keys && keys.len() > 1 {
-            let keys = Vec::from_iter(keys);
-            arguments.extend_from_slice(keys.as_flattened());
-            return format!("({}) IN ({})", columns.join(", "), tuples(&keys));
+            let keys = self.values(&Vec::from_iter(keys), arguments);
+            return format!("({}) IN ({keys})", columns.join(", "));
         }
         let list = |(at, column)| {
             let values: BTreeSet<&Datum> = keys.iter().map(|key| &key[at]).collect();
@@ -127,7 +158,10 @@ impl Tables {
 
 /// The same JSON in ASCII alone, which a column of any character set can hold. JSON has other
 /// characters only inside strings, where an escape means the same to every reader.
-pub(super) fn ascii_json(json: &str) -> Datum {
+pub(super) fn ascii_json(json: String) -> Datum {
+    if json.is_ascii() {
+        return Datum::Text(json);
+    }
     let mut ascii = String::with_capacity(json.len());
     for unit in json.encode_utf16() {
         match u8::try_from(unit) {
@@ -142,11 +176,6 @@ pub(super) fn ascii_json(json: &str) -> Datum {
 pub(super) fn cell(sequence: &str, columns: &[Datum]) -> Result<Cell> {
     let guard = columns[1].text().map(|text| Guard::decode(sequence, text)).transpose()?;
     Ok(Cell { value: columns[0].integer(), guard })
-}
-
-/// `VALUES (?, ?), (?, ?)` for these rows.
-pub(super) fn tuples<const COLUMNS: usize>(rows: &[[Datum; COLUMNS]]) -> String {
-    format!("VALUES {}", vec![placeholders(COLUMNS); rows.len()].join(", "))
 }
 
 fn placeholders(count: usize) -> String {

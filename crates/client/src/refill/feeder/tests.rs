@@ -71,7 +71,7 @@ impl Rig {
 
     fn ask(&self, count: u64) -> Answer {
         let partition = self.feeder.partition();
-        partition.enqueue(partition.inbox.lock(), count, Some(&"a".into()))
+        partition.enqueue(partition.inbox.lock(), count, Some(&"a".into()), false)
     }
 
     /// Takes `count` IDs in one call, after `pause`.

@@ -51,7 +51,7 @@ pub(crate) struct StrictFeeder {
     calendar: Calendar,
     arrived: Vec<Waiter>,
     /// Idle lines are kept for what they know of their counter, which the store must not be behind.
-    lines: HashMap<Key, Box<Line>>,
+    lines: HashMap<Key, Box<Line>, foldhash::fast::RandomState>,
     /// Every key once, the longest unused first, roughly.
     order: VecDeque<Key>,
     /// The lines that the next step must look at.
@@ -73,7 +73,7 @@ impl StrictFeeder {
             steps: 0,
             calendar: Calendar::new(),
             arrived: Vec::new(),
-            lines: HashMap::new(),
+            lines: HashMap::default(),
             order: VecDeque::new(),
             due: Vec::new(),
             next_tour: None,

@@ -1,0 +1,170 @@
+//! What every handle consists of, and taking from a partition by its name.
+
+use std::{
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures_util::future::BoxFuture;
+use idlease_broker::{CachedRecord, PartitionName, Result};
+use yoke::Yoke;
+
+use crate::{
+    buffer::{by_name::ByName, open::OpenPartition},
+    client::Client,
+};
+
+/// A clone touches one reference count. The pointer to the buffer lies beside that to the count, so
+/// that taking an ID need not follow both.
+#[derive(Clone)]
+pub(super) struct Handle(Yoke<&'static OpenPartition, Arc<Parts>>);
+
+#[repr(C)]
+pub(super) struct Parts {
+    /// Keeps the reference count off the cache line of what calls read. Aligning would too, but it
+    /// makes allocating several times as slow.
+    _gap: [u8; 64],
+    pub open: Arc<OpenPartition>,
+    /// The partition as the caller spelled it: for the feeder, and for numbers.
+    pub spelling: Option<Arc<str>>,
+    pub name: PartitionName,
+    /// The sequence as of opening it.
+    pub known: Arc<CachedRecord>,
+    by_name: Option<Arc<ByName>>,
+    pub client: Client,
+}
+
+/// The handles that one `Client` and its clones have opened.
+struct Kept {
+    handles: papaya::HashMap<Box<str>, Handle, foldhash::fast::RandomState>,
+    /// The one that the handles hold. It keeps none, or neither would ever be dropped.
+    client: Client,
+}
+
+impl Kept {
+    fn new(client: &Client) -> Kept {
+        Kept { handles: Default::default(), client: client.with_prefetch(client.0.prefetch) }
+    }
+}
+
+impl Handle {
+    /// Opens a sequence. A handler may do that for each request, so the handle is kept.
+    pub async fn open(client: &Client, name: &str, allows_format: bool) -> Result<Handle> {
+        client.0.engine.process.check()?;
+        let kept = client.0.attachment.get_or_init(|| Box::new(Kept::new(client)));
+        let kept: &Kept = kept.downcast_ref().expect("only handles are attached");
+        let is_of_use = |handle: &&Handle| {
+            let has_format = handle.parts().known.rules().definition().format.is_some();
+            handle.buffers().is_unchanged_since(&handle.parts().known)
+                && (allows_format || !has_format)
+        };
+        if let Some(handle) = kept.handles.pin().get(name).filter(is_of_use) {
+            return Ok(handle.clone());
+        }
+        let open = Box::pin(client.open(name, allows_format)).await?;
+        let by_name = client.0.engine.open_sequences.read().by_name(&open.sequence);
+        let handle = Handle::new(open.sequence.known(), open, None, by_name, &kept.client);
+        kept.handles.pin().insert(name.into(), handle.clone());
+        Ok(handle)
+    }
+
+    pub async fn partition(&self, partition: &str) -> Result<Handle> {
+        let Parts { open, known, by_name, client, .. } = self.parts();
+        let open = client.partition(open, known.rules(), partition).await?;
+        Ok(Handle::new(known.clone(), open, Some(partition), by_name.clone(), client))
+    }
+
+    fn new(
+        known: Arc<CachedRecord>,
+        open: Arc<OpenPartition>,
+        spelling: Option<&str>,
+        by_name: Option<Arc<ByName>>,
+        client: &Client,
+    ) -> Handle {
+        let name = PartitionName::new(spelling);
+        let parts = Parts {
+            _gap: [0; 64],
+            open,
+            spelling: spelling.map(Arc::from),
+            name,
+            known,
+            by_name,
+            client: client.clone(),
+        };
+        Handle(Yoke::attach_to_cart(Arc::new(parts), |parts| &*parts.open))
+    }
+
+    #[inline(always)]
+    pub fn buffers(&self) -> &OpenPartition {
+        self.0.get()
+    }
+
+    #[inline(always)]
+    pub fn parts(&self) -> &Parts {
+        self.0.backing_cart()
+    }
+
+    /// Runs `take` on a partition's buffers, if they are open.
+    #[inline(always)]
+    pub fn buffered_in<T>(
+        &self,
+        partition: &str,
+        take: impl FnOnce(&OpenPartition, &PartitionName) -> Option<T>,
+    ) -> Option<T> {
+        // A thread's first look takes a lock, which a forked child must not.
+        let by_name =
+            self.parts().by_name.as_ref().filter(|_| self.buffers().sequence.process.is_current());
+        by_name?.with(partition, take)
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Parts { open, spelling, .. } = self.parts();
+        f.debug_tuple("Handle").field(&open.sequence.name).field(spelling).finish()
+    }
+}
+
+/// The future of a call by name. It tries `quick`, and only if that finds nothing, makes `slow`.
+pub(super) struct QuickOrSlow<'a, Quick, Slow, T> {
+    quick: Quick,
+    slow: Slow,
+    waiting: Option<BoxFuture<'a, Result<T>>>,
+}
+
+impl<'a, Quick, Slow, T> QuickOrSlow<'a, Quick, Slow, T>
+where
+    Quick: Fn() -> Option<T>,
+    Slow: Fn() -> BoxFuture<'a, Result<T>>,
+{
+    #[inline(always)]
+    pub fn new(quick: Quick, slow: Slow) -> Self {
+        QuickOrSlow { quick, slow, waiting: None }
+    }
+
+    #[inline(always)]
+    pub fn blocking(self) -> Result<T> {
+        (self.quick)().map_or_else(|| pollster::block_on((self.slow)()), Ok)
+    }
+}
+
+impl<'a, Quick, Slow, T> Future for QuickOrSlow<'a, Quick, Slow, T>
+where
+    Quick: Fn() -> Option<T> + Unpin,
+    Slow: Fn() -> BoxFuture<'a, Result<T>> + Unpin,
+{
+    type Output = Result<T>;
+
+    #[inline(always)]
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
+        let QuickOrSlow { quick, slow, waiting } = self.get_mut();
+        if waiting.is_none()
+            && let Some(taken) = quick()
+        {
+            return Poll::Ready(Ok(taken));
+        }
+        waiting.get_or_insert_with(slow).as_mut().poll(context)
+    }
+}
