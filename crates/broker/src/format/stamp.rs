@@ -80,7 +80,8 @@ impl Stamp {
 impl Format {
     #[inline(always)]
     pub(super) fn with_stamp<T>(&self, date: Period, read: impl FnOnce(&Stamp) -> T) -> T {
-        STAMPS.with(
+        // Unlike `with`, this is inlined.
+        let read = STAMPS.try_with(
             #[inline(always)]
             |stamps| {
                 let mut stamp = stamps[self.index % KEPT].borrow_mut();
@@ -89,6 +90,7 @@ impl Format {
                 }
                 read(&stamp)
             },
-        )
+        );
+        read.expect("stamps have no destructor")
     }
 }

@@ -16,7 +16,8 @@ use super::batch::Batch;
 pub(crate) struct Drawn<T> {
     pub ids: T,
     pub date: Period,
-    pub width: u8,
+    /// A whole word: with padding, moving this would stall the processor's store buffer.
+    pub width: u64,
 }
 
 impl Drawn<i64> {

@@ -176,7 +176,7 @@ impl OpenPartition {
             None => Period::NONE,
         };
         let (ids, width) = self.buffers.draw(date.within(self.reset), take)?;
-        Some(Drawn { ids, date, width })
+        Some(Drawn { ids, date, width: width.into() })
     }
 
     /// Whether its sequence is still open, and was last read as `known`.

@@ -30,6 +30,13 @@ pub(super) struct Parts {
     /// The partition as the caller spelled it: for the feeder, and for numbers.
     pub spelling: Option<Arc<str>>,
     pub name: PartitionName,
+    pub whole: Arc<Whole>,
+}
+
+/// What the handles of a sequence's partitions share.
+#[repr(C)]
+pub(super) struct Whole {
+    _gap: [u8; 64],
     /// The sequence as of opening it.
     pub known: Arc<CachedRecord>,
     by_name: Option<Arc<ByName>>,
@@ -56,43 +63,35 @@ impl Handle {
         let kept = client.0.attachment.get_or_init(|| Box::new(Kept::new(client)));
         let kept: &Kept = kept.downcast_ref().expect("only handles are attached");
         let is_of_use = |handle: &&Handle| {
-            let has_format = handle.parts().known.rules().definition().format.is_some();
-            handle.buffers().is_unchanged_since(&handle.parts().known)
-                && (allows_format || !has_format)
+            let known = &handle.parts().whole.known;
+            let has_format = known.rules().definition().format.is_some();
+            handle.buffers().is_unchanged_since(known) && (allows_format || !has_format)
         };
         if let Some(handle) = kept.handles.pin().get(name).filter(is_of_use) {
             return Ok(handle.clone());
         }
         let open = Box::pin(client.open(name, allows_format)).await?;
         let by_name = client.0.engine.open_sequences.read().by_name(&open.sequence);
-        let handle = Handle::new(open.sequence.known(), open, None, by_name, &kept.client);
+        let whole = Whole {
+            _gap: [0; 64],
+            known: open.sequence.known(),
+            by_name,
+            client: kept.client.clone(),
+        };
+        let handle = Handle::new(open, None, Arc::new(whole));
         kept.handles.pin().insert(name.into(), handle.clone());
         Ok(handle)
     }
 
     pub async fn partition(&self, partition: &str) -> Result<Handle> {
-        let Parts { open, known, by_name, client, .. } = self.parts();
-        let open = client.partition(open, known.rules(), partition).await?;
-        Ok(Handle::new(known.clone(), open, Some(partition), by_name.clone(), client))
+        let Parts { open, whole, .. } = self.parts();
+        let open = whole.client.partition(open, whole.known.rules(), partition).await?;
+        Ok(Handle::new(open, Some(partition.into()), whole.clone()))
     }
 
-    fn new(
-        known: Arc<CachedRecord>,
-        open: Arc<OpenPartition>,
-        spelling: Option<&str>,
-        by_name: Option<Arc<ByName>>,
-        client: &Client,
-    ) -> Handle {
-        let name = PartitionName::new(spelling);
-        let parts = Parts {
-            _gap: [0; 64],
-            open,
-            spelling: spelling.map(Arc::from),
-            name,
-            known,
-            by_name,
-            client: client.clone(),
-        };
+    fn new(open: Arc<OpenPartition>, spelling: Option<Arc<str>>, whole: Arc<Whole>) -> Handle {
+        let name = PartitionName::new(spelling.as_deref());
+        let parts = Parts { _gap: [0; 64], open, spelling, name, whole };
         Handle(Yoke::attach_to_cart(Arc::new(parts), |parts| &*parts.open))
     }
 
@@ -114,8 +113,12 @@ impl Handle {
         take: impl FnOnce(&OpenPartition, &PartitionName) -> Option<T>,
     ) -> Option<T> {
         // A thread's first look takes a lock, which a forked child must not.
-        let by_name =
-            self.parts().by_name.as_ref().filter(|_| self.buffers().sequence.process.is_current());
+        let by_name = self
+            .parts()
+            .whole
+            .by_name
+            .as_ref()
+            .filter(|_| self.buffers().sequence.process.is_current());
         by_name?.with(partition, take)
     }
 }

@@ -136,7 +136,7 @@ impl Numbers {
 
     /// The sequence's definition, as of opening this handle.
     pub fn definition(&self) -> &Definition {
-        self.0.parts().known.rules().definition()
+        self.0.parts().whole.known.rules().definition()
     }
 
     /// Whether a call would be answered now, for a readiness probe. It does no I/O.
@@ -171,7 +171,7 @@ impl Numbers {
 
     #[inline(always)]
     fn number(&self, partition: &PartitionName, Drawn { ids, date, width }: Drawn<i64>) -> Number {
-        self.0.parts().known.rules().number(partition.clone(), date, ids, width)
+        self.0.parts().whole.known.rules().number(partition.clone(), date, ids, width as u8)
     }
 
     fn batch(

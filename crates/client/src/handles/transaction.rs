@@ -31,8 +31,8 @@ impl Numbers {
     /// strict, or Redis is in front of it. After `Unavailable`, run the whole transaction again.
     /// Otherwise as for [`Numbers::next`].
     pub async fn next_in(&self, transaction: &mut impl SqlTransaction) -> Result<Number> {
-        let Parts { open, spelling, client, .. } = self.0.parts();
-        let sequence = &open.sequence;
+        let Parts { open, spelling, whole, .. } = self.0.parts();
+        let (sequence, client) = (&open.sequence, &whole.client);
         sequence.process.check()?;
         if sequence.is_strict {
             open.refusal().map_or(Ok(()), Err)?;

@@ -14,7 +14,7 @@ use super::{
     call::{Call, Done},
     engine::{Engine, Now, TICK},
 };
-use crate::buffer::{bell::Bell, open::OpenPartition};
+use crate::buffer::open::OpenPartition;
 
 /// A feeder: a state machine that reads no clock and does no I/O. Its driver steps it, makes the
 /// calls that this leaves, hands it each outcome, and steps it again.
@@ -87,15 +87,19 @@ impl Fed {
 /// Steps a feeder whenever a call ends, its bell rings, or the time that it named comes.
 pub(crate) fn feed(fed: Arc<Fed>) -> impl Future<Output = ()> + Send {
     let partition = fed.state.lock().feeder.partition().clone();
-    async move { run(&fed, &partition.bell).await }
+    async move { run(&fed, &partition).await }
 }
 
-async fn run(Fed { engine, state }: &Fed, bell: &Bell) {
+async fn run(Fed { engine, state }: &Fed, partition: &OpenPartition) {
     // Boxed, because even an empty set of futures allocates room for one.
     let start = |call: Call| -> BoxFuture<'_, Done> { Box::pin(call.run(&engine.broker)) };
     let (mut calls, mut ended) = (FuturesUnordered::new(), Vec::new());
     let mut timer = pin!(sleep(TICK));
     loop {
+        // Work that was lent this thread may have forked. The feeder's IDs are the parent's.
+        if !engine.process.is_current() {
+            return;
+        }
         let hears_bell = {
             let FedState { feeder, idle_until, handed_over } = &mut *state.lock();
             let now = ended.first().map(|_| engine.now());
@@ -115,7 +119,7 @@ async fn run(Fed { engine, state }: &Fed, bell: &Bell) {
         let mut done = tokio::select! {
             biased;
             Some(done) = unconstrained(calls.next()) => Some(done),
-            () = bell.wait(), if hears_bell => None,
+            () = partition.bell.wait(), if hears_bell => None,
             () = &mut timer => None,
         };
         // The calls of one round trip end together, and share a step.
@@ -125,10 +129,6 @@ async fn run(Fed { engine, state }: &Fed, bell: &Bell) {
         }
         // Callers can keep the bell ringing. Yield at times, so that the store's replies get read.
         tokio::task::consume_budget().await;
-        // Work that was lent this thread may have forked. The feeder's IDs are the parent's.
-        if !engine.process.is_current() {
-            return;
-        }
     }
     calls.clear();
     calls.extend(state.lock().feeder.calls().drain(..).map(start));

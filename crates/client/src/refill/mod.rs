@@ -8,6 +8,7 @@
 mod calendar;
 mod call;
 mod chore;
+mod crowd;
 mod demand;
 pub(crate) mod driver;
 pub(crate) mod engine;

@@ -1,11 +1,12 @@
 //! The sequences and partitions that a client has open.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::VecDeque,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
+use foldhash::HashMap;
 use idlease_broker::Error;
 use tokio::time::Instant;
 
@@ -146,7 +147,7 @@ impl OpenSequences {
             _ => {
                 let by_name = (sequence.is_partitioned && !sequence.is_strict).then(Arc::default);
                 self.entries
-                    .insert(name, Entry { whole: open, partitions: HashMap::new(), by_name });
+                    .insert(name, Entry { whole: open, partitions: HashMap::default(), by_name });
             }
         }
     }
@@ -206,9 +207,9 @@ impl OpenSequences {
     }
 }
 
-/// Sorts by name, so that feeders wake in the same order in every run of a simulation.
+/// Sorts by age, so that feeders wake in the same order in every run of a simulation.
 fn in_order<'a>(all: impl Iterator<Item = &'a Arc<OpenPartition>>) -> Vec<&'a Arc<OpenPartition>> {
     let mut all: Vec<_> = all.collect();
-    all.sort_unstable_by_key(|&open| (&open.sequence.name, &open.name));
+    all.sort_by_cached_key(|open| open.index);
     all
 }

@@ -72,7 +72,8 @@ impl Queue {
         });
         for Waiter { count, reply, since, .. } in servable {
             let date = since.and_then(&date).unwrap_or_default();
-            self.served.push((reply, Drawn { ids: ids.split_front(count), date, width }));
+            self.served
+                .push((reply, Drawn { ids: ids.split_front(count), date, width: width.into() }));
         }
         before - ids.size()
     }

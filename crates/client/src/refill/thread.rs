@@ -5,12 +5,13 @@
 
 use std::sync::Arc;
 
-use futures_channel::oneshot;
+use futures_channel::{mpsc, oneshot};
 use futures_util::{FutureExt, future::BoxFuture};
 use idlease_broker::{Error, Result};
 use tokio::{runtime::Handle, sync::watch, time::timeout};
 
 use super::{
+    crowd,
     driver::{self, Driver, Fed, Feed, Work},
     engine::{Engine, TICK},
     lone::Lent,
@@ -23,6 +24,8 @@ const BLOCKING_THREADS: usize = 16;
 pub(crate) struct Thread {
     engine: Arc<Engine>,
     runtime: Handle,
+    /// Where the feeders of partitions go.
+    crowd: mpsc::UnboundedSender<Work>,
     stop: watch::Sender<()>,
 }
 
@@ -48,7 +51,9 @@ impl Thread {
         };
         std::thread::Builder::new().name("idlease".to_owned()).spawn(run).map_err(failed)?;
         let runtime = runtime.recv().map_err(|_| Error::Closed)?.map_err(failed)?;
-        Ok(Thread { engine, runtime, stop })
+        let (crowd, arrivals) = mpsc::unbounded();
+        runtime.spawn(crowd::run(arrivals));
+        Ok(Thread { engine, runtime, crowd, stop })
     }
 }
 
@@ -70,6 +75,10 @@ impl Driver for Thread {
     fn feed(&self, feeder: Box<dyn Feed>) {
         let partition = feeder.partition().clone();
         let fed = Fed::new(self.engine.clone(), feeder);
+        if partition.name.is_some() {
+            // Once the thread has ended, this drops the feeder, which closes its partition.
+            return drop(self.crowd.unbounded_send(Box::pin(driver::feed(fed))));
+        }
         // A SQL store waits for a disk, beside which waking a thread costs nothing.
         let is_lent = partition.sequence.is_strict && self.engine.broker.store().is_redis();
         let lent =
@@ -95,7 +104,12 @@ impl Drop for Thread {
         // A forked child shares its sockets with the parent, and has no such thread. It leaks
         // these, so that it neither wakes the parent's thread nor shuts the parent's connections.
         if !self.engine.process.is_current() {
-            std::mem::forget((self.engine.clone(), self.runtime.clone(), self.stop.clone()));
+            std::mem::forget((
+                self.engine.clone(),
+                self.runtime.clone(),
+                self.crowd.clone(),
+                self.stop.clone(),
+            ));
         }
     }
 }

@@ -1,10 +1,16 @@
 -- Shared by every script. Lua numbers are doubles, so counters stay text, and are only compared.
 
+-- The requests of a batch compare mostly the same numbers, so each is parsed once.
+local highs, lows = {}, {}
 local function halves(text)
-  if #text < 16 then
-    return 0, tonumber(text)
+  if not lows[text] then
+    if #text < 16 then
+      highs[text], lows[text] = 0, tonumber(text)
+    else
+      highs[text], lows[text] = tonumber(string.sub(text, 1, -10)), tonumber(string.sub(text, -9))
+    end
   end
-  return tonumber(string.sub(text, 1, -10)), tonumber(string.sub(text, -9))
+  return highs[text], lows[text]
 end
 
 -- a - b: always of the right sign, and exact below 2^53.

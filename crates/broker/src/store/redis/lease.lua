@@ -14,6 +14,7 @@ local function parse(text)
   for word in string.gmatch(text, '%S+') do
     words[#words + 1] = word ~= '-' and word
   end
+  words[8], words[9], words[10] = tonumber(words[8]), tonumber(words[9]), words[10] and tonumber(words[10])
   parsed[text] = words
   return words
 end
@@ -48,11 +49,10 @@ local function lease(record_key, guards_key, counter_key, label, terms, opening)
   local _, its_run, ceiling, middle, its_era, its_life, high_water, rest = string.match(guard, GUARD)
   local is_sound = its_run == run
   if not run and its_life == life and (not era or its_era == era) then
-    local floor = string.match(rest, '"floor":([-%d]+)')
+    local floor = string.find(rest, '"floor":', 1, true) and guard_field(rest, '"floor":')
     is_sound = not floor or difference(value, floor) >= 0
   end
   local left, reply, step = difference(limit, value), false, nil
-  least, most = tonumber(least), tonumber(most)
   if is_sound and difference(value, last) >= 0 and left >= least then
     local room = difference(ceiling, value)
     if room < least and reserve then
