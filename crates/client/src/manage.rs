@@ -74,8 +74,8 @@ impl Client {
     /// Makes one partition continue, in the present period, above an ID, a printed number or a bare
     /// serial. It never lowers a counter.
     ///
-    /// For a partition that is new or strict it returns at once. Otherwise running clients get a
-    /// few seconds to drop what they hold beneath it.
+    /// It returns at once for a partition that is new, or strict without a ledger. Otherwise running
+    /// clients get a few seconds to drop what they hold beneath it.
     ///
     /// # Errors
     /// `Invalid` if the number is of another partition or period. `NeedsFloor` if the partition has

@@ -106,8 +106,8 @@ impl Broker {
     /// Makes a partition continue above an ID, a printed number or a bare serial. It never lowers
     /// a counter, and does not resume one that needs a floor.
     ///
-    /// It returns at once, unless running clients may have IDs of the partition in their buffers.
-    /// They then get a few seconds to drop those beneath the floor.
+    /// It returns at once, unless running clients or an old primary may hold IDs of the partition.
+    /// Clients then get a few seconds to learn of the floor.
     pub async fn set_partition(&self, name: &str, partition: &str, above: Floor) -> Result<()> {
         let view = self.find(name).await?;
         let id = counter_of(&view, partition)?;
@@ -132,7 +132,8 @@ impl Broker {
         let began_above = |guard: &Guard| guard.base >= after.rules.align(floor);
         let is_unheld =
             before.cell == Cell::default() && after.cell.guard.as_ref().is_some_and(began_above);
-        if !(is_unheld || after.record.definition.strict) {
+        // Behind a ledger, an old primary may still have room that lies beneath the floor.
+        if !(is_unheld || (after.record.definition.strict && self.ledger.is_none())) {
             self.announce().await?;
             pause_for(REPORT_WINDOW).await;
         }

@@ -162,7 +162,10 @@ pub(crate) fn new_run(view: &View, value: i64, cause: Option<Cause>) -> Put {
     let guard = Guard { floor, ..first_guard(&view.record, &view.rules, view.is_redis(), value) };
     let after = view.cell.value.unwrap_or(value);
     let recovery = cause.map(|cause| Resumed { cause, after, through: value });
-    Put { recovery, ..Put::new(guard, Value::Set(value)) }
+    // An application's transaction may have advanced it since, without touching its guard.
+    let may_have_moved = view.record.is_taken_in_transactions && view.cell.value.is_some();
+    let value = if may_have_moved { Value::AtLeast(value) } else { Value::Set(value) };
+    Put { recovery, ..Put::new(guard, value) }
 }
 
 /// The guard of a run that begins at `value`, in a store that has the last word.

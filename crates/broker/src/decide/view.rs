@@ -93,6 +93,7 @@ impl View {
             record: None,
             registry: Registry::Keep,
             counters: Vec::new(),
+            may_be_locked: false,
         }
     }
 
@@ -117,7 +118,12 @@ impl View {
 
     /// A write that replaces the counter. It also fails if the guard has changed.
     pub fn counter_write(&self, guard: Guard, value: Value) -> Write {
-        Write { counters: vec![self.counter_change(guard, value)], ..self.empty_write() }
+        let may_be_locked = self.record.is_taken_in_transactions;
+        Write {
+            counters: vec![self.counter_change(guard, value)],
+            may_be_locked,
+            ..self.empty_write()
+        }
     }
 
     /// The same, as one part of a larger write.

@@ -20,6 +20,8 @@ pub struct Write {
     pub registry: Registry,
     /// Changes to counters.
     pub counters: Vec<CounterWrite>,
+    /// As for a lease: whether to wait for an application's transaction without holding the record.
+    pub may_be_locked: bool,
 }
 
 /// What a write does with the registry in which Redis keeps the guards of partitions.

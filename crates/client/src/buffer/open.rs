@@ -79,7 +79,19 @@ impl OpenSequence {
     }
 
     pub fn set_known(&self, known: Arc<CachedRecord>) {
+        self.store_known(&mut self.known.lock(), known);
+    }
+
+    /// The same, unless it was read again since `old`. That reading may be the later one.
+    #[cfg(feature = "sql")]
+    pub fn replace_known(&self, old: &Arc<CachedRecord>, known: Arc<CachedRecord>) {
         let mut own = self.known.lock();
+        if Arc::ptr_eq(&own, old) {
+            self.store_known(&mut own, known);
+        }
+    }
+
+    fn store_known(&self, own: &mut Arc<CachedRecord>, known: Arc<CachedRecord>) {
         self.known_at.store(Arc::as_ptr(&known).addr(), Relaxed);
         *own = known;
     }

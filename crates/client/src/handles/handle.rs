@@ -9,6 +9,7 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use idlease_broker::{CachedRecord, PartitionName, Result};
+use parking_lot::RwLock;
 use yoke::Yoke;
 
 use crate::{
@@ -45,7 +46,7 @@ pub(super) struct Whole {
 
 /// The handles that one `Client` and its clones have opened.
 struct Kept {
-    handles: papaya::HashMap<Box<str>, Handle, foldhash::fast::RandomState>,
+    handles: RwLock<foldhash::HashMap<Box<str>, Handle>>,
     /// The one that the handles hold. It keeps none, or neither would ever be dropped.
     client: Client,
 }
@@ -67,7 +68,7 @@ impl Handle {
             let has_format = known.rules().definition().format.is_some();
             handle.buffers().is_unchanged_since(known) && (allows_format || !has_format)
         };
-        if let Some(handle) = kept.handles.pin().get(name).filter(is_of_use) {
+        if let Some(handle) = kept.handles.read().get(name).filter(is_of_use) {
             return Ok(handle.clone());
         }
         let open = Box::pin(client.open(name, allows_format)).await?;
@@ -79,7 +80,7 @@ impl Handle {
             client: kept.client.clone(),
         };
         let handle = Handle::new(open, None, Arc::new(whole));
-        kept.handles.pin().insert(name.into(), handle.clone());
+        kept.handles.write().insert(name.into(), handle.clone());
         Ok(handle)
     }
 
@@ -112,14 +113,7 @@ impl Handle {
         partition: &str,
         take: impl FnOnce(&OpenPartition, &PartitionName) -> Option<T>,
     ) -> Option<T> {
-        // A thread's first look takes a lock, which a forked child must not.
-        let by_name = self
-            .parts()
-            .whole
-            .by_name
-            .as_ref()
-            .filter(|_| self.buffers().sequence.process.is_current());
-        by_name?.with(partition, take)
+        self.parts().whole.by_name.as_ref()?.with(partition, take)
     }
 }
 

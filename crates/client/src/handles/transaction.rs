@@ -11,7 +11,8 @@ impl Numbers {
     /// database. A rollback returns the number, so committed rows have no gap, and commit in order.
     ///
     /// Until the transaction ends, other callers of this partition wait; on SQLite, all do. Use the
-    /// number for nothing outside the transaction before it has committed.
+    /// number for nothing outside the transaction before it has committed. If you cancel the call,
+    /// roll the transaction back: its statement may have run.
     ///
     /// ```no_run
     /// # #[cfg(feature = "sqlite")]
@@ -48,7 +49,7 @@ impl Numbers {
             client.0.engine.broker.take_in(transaction, before.clone(), partition, now, elsewhere);
         let (number, known) = taken.await?;
         if !Arc::ptr_eq(&known, &before) {
-            sequence.set_known(known);
+            sequence.replace_known(&before, known);
         }
         sequence.totals.lock().issued += 1;
         Ok(number)

@@ -24,6 +24,10 @@ pub(super) struct Lent {
 
 impl Lendable for Lent {
     fn serve_here(&self) -> bool {
+        // A thread that is ending cannot enter a runtime.
+        if Handle::try_current().is_err_and(|error| error.is_thread_local_destroyed()) {
+            return false;
+        }
         let Some(mut state) = self.fed.state.try_lock() else { return false };
         let FedState { feeder, idle_until, handed_over } = &mut *state;
         let Some(task_wakes) = idle_until.take() else { return false };

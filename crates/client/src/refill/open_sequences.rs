@@ -108,9 +108,10 @@ impl OpenSequences {
         let Some(spelling) = partition else { return Some(entry.whole.clone()) };
         let listed =
             entry.partitions.get_mut(&*sequence.known().rules().partition_key(spelling))?;
-        if !listed.needs_no_entry_for(spelling) {
+        if !listed.needs_no_entry_for(spelling)
+            && entry.by_name.as_ref()?.insert(spelling, listed.open.clone())
+        {
             listed.spellings.push(spelling.into());
-            entry.by_name.as_ref()?.insert(spelling, listed.open.clone());
         }
         Some(listed.open.clone())
     }

@@ -102,7 +102,7 @@ struct Start {
 
 /// Make one partition continue above a number
 ///
-/// It never lowers a counter. It returns at once for a partition that is new or strict.
+/// It never lowers a counter. It returns at once for a partition that is new.
 #[utoipa::path(
     put,
     path = "/v1/sequences/{name}/partitions/{partition}",

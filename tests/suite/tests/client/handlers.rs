@@ -112,3 +112,32 @@ fn a_lone_strict_caller_has_a_connection_of_its_own_that_outlasts_faults() {
     }
     assert!(taken.is_sorted_by(|a, b| a < b), "{taken:?}");
 }
+
+#[test]
+fn a_thread_that_is_ending_still_gets_ids() {
+    struct AtExit(Box<dyn Fn()>);
+    impl Drop for AtExit {
+        fn drop(&mut self) {
+            self.0();
+        }
+    }
+    thread_local!(static AT_EXIT: std::cell::Cell<Option<AtExit>> = const { std::cell::Cell::new(None) });
+
+    let redis = Redis::start();
+    let (client, tenants) =
+        create_and_open(Client::builder(redis.url()), Definition::new("t").partitioned());
+    block_on(client.create_new(Definition::new("v").strict())).unwrap();
+    let (strict, (sender, taken)) =
+        (block_on(client.sequence("v")).unwrap(), std::sync::mpsc::channel());
+    let spread = block_on(tenants.partition("b")).unwrap().per_thread();
+    std::thread::spawn(move || {
+        let take = move || {
+            let ids =
+                [tenants.next_for_blocking("a"), spread.next_blocking(), strict.next_blocking()];
+            sender.send(ids.map(Result::unwrap)).unwrap();
+        };
+        AT_EXIT.set(Some(AtExit(Box::new(take.clone()))));
+        take();
+    });
+    assert_eq!(taken.iter().collect::<Vec<_>>(), [[1; 3], [2; 3]]);
+}

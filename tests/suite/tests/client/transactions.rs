@@ -119,6 +119,20 @@ macro_rules! holds_up_no_other {
         assert_eq!((first, second), (1, 1));
         open.commit().await.unwrap();
 
+        // A counter resumes from a doubt while a transaction holds its next number.
+        let (held, open) = take("r").await;
+        let recovery = idlease_client::Recovery::above(definition(), 0).all_partitions();
+        $client.recover_restored().await.unwrap();
+        $client.recover_with(recovery).await.unwrap();
+        let late_commit = async {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            assert_eq!(numbers.next_for("a").await.unwrap().serial(), 3, "others go on meanwhile");
+            open.commit().await.unwrap();
+        };
+        let ((), after) = tokio::join!(late_commit, numbers.next_for("r"));
+        assert_eq!((held, after.unwrap().serial()), (1, 2));
+        $client.recover_nothing_lost().await.unwrap();
+
         // A deletion waits for an open transaction, and so covers its number.
         $client.set_partition("rows", "m", 50).await.unwrap();
         let (last, open) = take("m").await;

@@ -25,6 +25,7 @@ async fn in_use(subject: &Subject, name: &str) -> (Snapshot, Write) {
         record: None,
         registry: Registry::Keep,
         counters: Vec::new(),
+        may_be_locked: false,
     };
     (snapshot, write)
 }

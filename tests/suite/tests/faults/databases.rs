@@ -77,6 +77,7 @@ fn empty_write(lease: &LeaseRequest) -> Write {
         record: None,
         registry: Registry::Keep,
         counters: Vec::new(),
+        may_be_locked: false,
     }
 }
 

@@ -77,6 +77,8 @@ async fn make_room_for_other_ids(world: &World, broker: &Broker) {
         None => insist(|| broker.recover(recovery())).await.is_ok(),
     };
     if is_done {
+        // A strict call that was answered before the floor was set may still be on its way back.
+        tokio::time::sleep(Duration::from_millis(if definition.strict { 60 } else { 0 })).await;
         (highest() + 1..=floor)
             .for_each(|id| world.printed.lock().add(Print::of_id(partition, id)));
     }
@@ -87,7 +89,7 @@ async fn manage_tenant(world: &World, broker: &Broker) {
     let partition = spelling(PARTITIONS[fastrand::usize(..PARTITIONS.len())]);
     let outcome = match fastrand::bool() {
         true => broker.delete_partition(NAME, &partition).await.map(drop),
-        false => broker.set_partition(NAME, &partition, Floor::serial(fastrand::i64(..300))).await,
+        false => broker.set_partition(NAME, &partition, Floor::serial(fastrand::i64(0..300))).await,
     };
     tracing::info!(now = world.now(), partition, ?outcome);
 }

@@ -1,8 +1,9 @@
 //! Statements in an application's own transaction.
 //!
 //! They lock one counter's row, and never the record's, so that one open transaction holds up no
-//! other partition. Whoever needs a counter's final value first rewrites its guard, and so waits
-//! for that transaction; see `Broker::fence`.
+//! other partition. A lease does not touch the guard, so no write may lower such a counter. Whoever
+//! needs its final value first rewrites its guard, and so waits for the transaction; see
+//! `Broker::fence`.
 
 use super::{
     Datum, SqlStore,

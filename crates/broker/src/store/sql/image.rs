@@ -42,7 +42,10 @@ impl Request {
 
     /// Whether it must fail rather than wait for its counter's row.
     pub fn may_be_locked(&self) -> bool {
-        matches!(self, Request::Lease(lease) if lease.may_be_locked)
+        match self {
+            Request::Lease(lease) => lease.may_be_locked,
+            Request::Write(write) => write.may_be_locked,
+        }
     }
 
     pub fn counters(&self) -> Vec<&CounterId> {

@@ -25,9 +25,11 @@ pub use borrowed::SqlTransaction;
 pub(crate) use borrowed::{Advance, Borrowed};
 pub(crate) use connection::Datum;
 pub(crate) use database::Database;
+use tokio::time::{Instant, sleep};
 
 use self::{
     changes::Changes,
+    database::TIMEOUT,
     failure::Failure,
     image::{ABSENT, Reply, Request},
     reads::Reads,
@@ -38,7 +40,7 @@ use super::{
     Cell, CounterId, LeaseReply, LeaseRequest, LedgerId, Pulse, Revision, Scan, Snapshot, Store,
     Write, batcher::Batcher,
 };
-use crate::{Result, token};
+use crate::{Result, backoff, token};
 
 /// How many counters one statement of a scan reads, so that other work gets its turn.
 const SCANNED_AT_ONCE: usize = 1000;
@@ -99,7 +101,16 @@ impl Store for SqlStore {
     }
 
     async fn write(&self, write: &Write) -> Result<bool> {
-        Ok(self.changes.call(Request::Write(write.clone().into())).await? == Reply::Written)
+        let deadline = Instant::now() + TIMEOUT;
+        loop {
+            match self.changes.call(Request::Write(write.clone().into())).await {
+                Err(error)
+                    if write.may_be_locked && error.is_retryable() && Instant::now() < deadline => {
+                }
+                reply => return Ok(reply? == Reply::Written),
+            }
+            sleep(backoff(1)).await;
+        }
     }
 
     async fn claim(&self, sequence: &str) -> Result<Option<Revision>> {

@@ -15,8 +15,8 @@ use crate::refill::{
 /// The next period is leased ahead if an ID was taken within this time, and within three periods.
 const RECENTLY: Duration = Duration::from_secs(600);
 
-/// Partitions can be many, so one is leased ahead only if it takes this many IDs a second. Any
-/// other does nothing when its period ends, and its next caller waits for one round trip.
+/// Partitions can be many, so one is leased ahead only if it takes this many IDs a second, or
+/// callers wait for it. Any other does nothing when its period ends, and its next caller waits for one round trip.
 const BUSY: f64 = 0.5;
 
 impl Feeder {
@@ -57,7 +57,7 @@ impl Feeder {
     /// Whether the next period is worth leasing ahead after `wait`, if no ID is taken until then.
     fn will_be_busy(&self, wait: Duration, now: Now) -> bool {
         if self.partition.name.is_some() {
-            return self.demand.rate_after(wait) >= BUSY;
+            return self.demand.rate_after(wait) >= BUSY || !self.queue.is_empty();
         }
         self.was_used_within(RECENTLY.min(self.calendar.period_length.saturating_mul(3)), now.at)
     }

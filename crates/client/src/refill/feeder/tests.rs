@@ -167,3 +167,27 @@ async fn a_burst_gets_a_reserve_at_once_and_an_idle_client_asks_for_nothing() {
     assert_eq!(rig.leases, [0_u64; 0]);
     assert!(rig.top_ups.len() >= 200 && rig.top_ups.iter().all(|&wish| wish == 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_strict_lease_that_failed_is_tried_again_while_many_other_partitions_stay_busy() {
+    let mut rig = Rig::new(Definition::new("n").strict(), Prefetch::NONE).await;
+    let ask_for = |rig: &Rig, index: u32| {
+        let open = rig.feeder.partition();
+        open.enqueue(open.inbox.lock(), 1, Some(&format!("t{}", index % 200).into()), false)
+    };
+    let _first: Vec<_> = (0..200).map(|index| ask_for(&rig, index)).collect();
+    rig.settle().await;
+
+    let mut answer = rig.ask(1);
+    let Call { held, request: Request::Lease { sent, .. } } = rig.step().remove(0) else {
+        panic!("no lease")
+    };
+    let result = Err(Error::Unavailable { store: "test".into(), cause: "down".into() });
+    rig.feeder.finish(Done { held, outcome: Outcome::Leased { result, sent } }, rig.now);
+    for index in 0..2000 {
+        rig.now.at += Duration::from_micros(100);
+        let _other = ask_for(&rig, index);
+        rig.settle().await;
+    }
+    assert!(matches!(answer.try_recv(), Ok(Some(Ok(_)))));
+}

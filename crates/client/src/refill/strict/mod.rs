@@ -58,6 +58,9 @@ pub(crate) struct StrictFeeder {
     due: Vec<Key>,
     /// When all lines must next be looked at.
     next_tour: Option<Instant>,
+    /// A tour takes a time in proportion to the lines, so many must not call for one each. This is
+    /// the earliest time for the next.
+    rests_until: Option<Instant>,
     /// The value of `Engine::changes` that the lines were last told of.
     changes: u64,
     /// Reading the sequence again, for numbers that are taken in transactions and so have no line.
@@ -77,6 +80,7 @@ impl StrictFeeder {
             order: VecDeque::new(),
             due: Vec::new(),
             next_tour: None,
+            rests_until: None,
             changes: engine.changes.load(Relaxed),
             reopen: Chore::default(),
             sweeps: 0,
@@ -128,6 +132,7 @@ impl StrictFeeder {
         };
         if is_tour {
             self.order.iter().for_each(&mut attend);
+            self.rests_until = Some(at + Duration::from_micros(self.order.len() as u64));
             reading.period_seconds = calendar.period_left().map(|left| left.as_secs_f64());
             *self.whole.reading.lock() = (reading, Some(at));
         } else {
@@ -138,9 +143,8 @@ impl StrictFeeder {
 
         let lead = self.calendar.until_lead(0.0).filter(|lead| !lead.is_zero());
         let times = [lead.map(|lead| at + lead), self.reopen.wakes_at()];
-        // A tour takes a time in proportion to the lines, so many must not call for one each.
-        let soonest = at + Duration::from_micros(self.lines.len() as u64);
-        let until = times.into_iter().flatten().fold(until, Instant::min).max(soonest);
+        let until = times.into_iter().flatten().fold(until, Instant::min);
+        let until = until.max(self.rests_until.unwrap_or(at));
         self.next_tour = Some(until);
         match self.lines.get("").filter(|line| line.is_leasing()) {
             Some(line) if at < line.sent + IGNORE_WAKES => {
