@@ -46,10 +46,11 @@ impl Feeder {
             self.open_stock(rules.period(next), rules.date(next));
         }
         // Callers pass into the next date by themselves, and wake the feeder then. A partition
-        // wakes by itself only where its buffer would outlast the two dates that are published.
+        // wakes by itself only where its buffer would outlast the two dates that are published, or
+        // while callers wait: a lease that arrives after its period must go straight to them.
         let has_brief_dates = rules.printed() > rules.reset().max(Unit::Hour);
-        let date =
-            (self.partition.name.is_none() || has_brief_dates).then(|| self.calendar.date_left());
+        let date = (self.partition.name.is_none() || has_brief_dates || !self.queue.is_empty())
+            .then(|| self.calendar.date_left());
         let times = [lead.filter(|lead| !lead.is_zero()), date];
         Some(times.into_iter().flatten().fold(3600 * TICK, Duration::min).max(TICK / 1000))
     }
