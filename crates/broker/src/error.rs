@@ -39,7 +39,7 @@ pub enum Error {
     /// Fewer IDs are left than were asked for. Nothing was consumed.
     #[error(
         "{counter} is exhausted: {left} left up to its maximum of {max}, though other processes may \
-         still hold some; {remedy}"
+         still hold some unless it is strict; {remedy}"
     )]
     Exhausted {
         /// The sequence, with its partition and period.

@@ -56,7 +56,9 @@ pub(crate) fn check_foldable(partition: &str) -> Result<()> {
     if let Some(unknown) = partition.chars().find(|&c| !is_public_assigned(c) && !is_private(c)) {
         invalid!("the partition {partition:?} holds {unknown:?}, which Unicode has not assigned");
     }
-    check_partition(&fold_partition(partition))
+    check_partition(&fold_partition(partition)).or_else(|error| {
+        invalid!("the partition {partition:?} has no plain spelling, since {error}")
+    })
 }
 
 fn check_word(what: &str, word: &str) -> Result<()> {

@@ -105,6 +105,7 @@ impl Import {
             let reached = each.above.map_or("unused".to_owned(), |above| format!("at {above}"));
             let reached = match each.partitions {
                 0 => reached,
+                1 => format!("one partition, {reached}"),
                 count => format!("{count} partitions, the fullest {reached}"),
             };
             writeln!(

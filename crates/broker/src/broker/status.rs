@@ -111,7 +111,10 @@ impl Broker {
             partitions,
             period: Some(period).filter(|&period| period != Period::NONE),
             counter: Some(value).filter(|&value| value > view.rules.origin()),
-            ceiling: guard.as_ref().map(|guard| guard.ceiling).filter(|_| view.is_redis()),
+            ceiling: guard
+                .as_ref()
+                .map(|guard| guard.ceiling.max(value))
+                .filter(|_| view.is_redis()),
             max,
             left: view.rules.count(value, max),
             used: view.rules.share_used(period, value),

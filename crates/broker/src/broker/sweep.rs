@@ -76,7 +76,9 @@ impl Broker {
         changes: &[CounterWrite],
     ) -> Result<bool> {
         for counters in changes.chunks(CHANGES) {
-            let write = Write { counters: counters.to_vec(), ..view.empty_write() };
+            // Closed periods can wait; holding the record meanwhile would hold up the open ones.
+            let may_be_locked = view.record.is_taken_in_transactions && view.record.is_in_service();
+            let write = Write { counters: counters.to_vec(), may_be_locked, ..view.empty_write() };
             if !self.write_at(place, &write).await? {
                 return Ok(false);
             }

@@ -62,9 +62,7 @@ impl Broker {
             {
                 return Ok((number(&cached, partition, date, serial, time), cached));
             }
-            if store.has_one_writer() {
-                borrowed.get_mut().become_writer().await?;
-            }
+            borrowed.get_mut().become_writer().await?;
             if attempt > 0 || store.has_one_writer() {
                 explain(borrowed.get_mut(), &cached, counter.id()).await?;
             }

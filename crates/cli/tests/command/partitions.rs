@@ -54,10 +54,14 @@ fn a_pattern_imports_every_key_that_matches() {
         let expected = ["0071", "0010", "2501", "0001"].map(|serial| format!("{year}-{serial}\n"));
         assert_eq!(["t7", "t9", "t2500", "new"].map(|tenant| next("invoice", tenant)), expected);
 
-        assert!(
-            idlease.ok(&import(&format!("inv:{{partition}}:{year}=ids"))).starts_with("created")
-        );
-        assert_eq!(["t7", "t2500"].map(|tenant| next("ids", tenant)), ["71\n", "2501\n"]);
+        let undated = import(&format!("inv:{{partition}}:{year}=ids"));
+        idlease.fails(&undated, 2, "only in its spelling");
+        old.run(&["RENAME", &format!("inv:T7:{year}"), "aside"]);
+        assert!(idlease.ok(&undated).starts_with("created"));
+        old.run(&["RENAME", "aside", &format!("inv:T7:{year}")]);
+        idlease.ok("create small --partitioned --max 99");
+        idlease.fails(&undated.replace("=ids", "=small"), 2, "above the last serial");
+        assert_eq!(["t7", "t2500"].map(|tenant| next("ids", tenant)), ["8\n", "2501\n"]);
         assert_eq!(idlease.ok("partition list ids").lines().count(), 2500);
         idlease.fails(&import("inv:{partition}=all"), 2, "\"inv:lock\" holds something other");
         idlease.fails(&import("other:{partition}=none"), 3, "other:{partition}");

@@ -71,7 +71,7 @@ impl HeldCounter {
     }
 }
 
-pub(super) const BENEATH_FLOOR: &str = "they were leased, and lie beneath a new floor";
+pub(super) const BENEATH_FLOOR: &str = "they were leased before a floor, a new start or a deletion";
 pub(super) const ON_CLOSING: &str = "they were unused on closing, and could not be given back";
 
 /// Counts a lease that took this long, and logs a failure that differs from the one before it.

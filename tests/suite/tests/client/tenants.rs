@@ -79,6 +79,9 @@ fn partitions_are_listed_started_and_deleted() {
         assert_eq!(["t1", "t4"].map(|each| serial(&numbers, each)), [72, 3]);
         assert!(all().contains(&("t1".into(), Some(72))));
 
+        assert_eq!(serial(&numbers, "𠮷田"), 1);
+        assert!(all().contains(&("𠮷田".into(), Some(1))));
+
         // Another process has IDs of the partition in its buffer.
         let (_, buffered) = open(builder("buffered"), invoices());
         assert_eq!(serial(&buffered, "acme"), 1);

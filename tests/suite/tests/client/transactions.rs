@@ -119,6 +119,17 @@ macro_rules! holds_up_no_other {
         assert_eq!((first, second), (1, 1));
         open.commit().await.unwrap();
 
+        // A call that is cancelled while it waits takes no number.
+        let ((_, open), c) = (take("c").await, numbers.partition("c").await.unwrap());
+        let mut second = $pool.begin().await.unwrap();
+        assert!(timeout(Duration::from_millis(200), c.next_in(&mut second)).await.is_err());
+        open.commit().await.unwrap();
+        assert_eq!(c.next_in(&mut second).await.unwrap().serial(), 2);
+        second.commit().await.unwrap();
+        let mut read_only = $pool.begin_with("START TRANSACTION READ ONLY").await.unwrap();
+        assert!(matches!(c.next_in(&mut read_only).await, Err(Error::Invalid(_))));
+        drop(read_only);
+
         // A counter resumes from a doubt while a transaction holds its next number.
         let (held, open) = take("r").await;
         let recovery = idlease_client::Recovery::above(definition(), 0).all_partitions();

@@ -316,7 +316,8 @@ impl Import {
     }
 
     fn absent(&self, name: &str) -> Error {
-        Error::NotFound { name: name.to_owned(), store: redact(&self.url), nearest: None }
+        let store = format!("the source, {}", redact(&self.url));
+        Error::NotFound { name: name.to_owned(), store, nearest: None }
     }
 
     fn check_still(

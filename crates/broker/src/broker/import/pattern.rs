@@ -38,6 +38,7 @@ pub(super) async fn read(
         ))
     })?;
     let (rules, present) = rules_for(format, name, target).await?;
+    let (is_new, present) = (present.is_none(), present.unwrap_or_default());
 
     let literal = pattern.split(['{', '}', '*', '?', '[', '\\']).next().unwrap_or_default();
     let mut matches = Vec::new();
@@ -55,18 +56,33 @@ pub(super) async fn read(
         return Err(import.absent(pattern));
     }
 
-    let values = stream::iter(matches)
-        .map(|(key, id)| async move { Ok::<_, Error>((id, counter_at(router, &key).await?)) });
+    let values = stream::iter(matches).map(|(key, id)| async move {
+        Ok::<_, Error>((id, counter_at(router, &key).await?.unwrap_or(0), key))
+    });
     let mut counters = BTreeMap::new();
-    for (id, value) in values.buffer_unordered(KEYS_AT_ONCE).try_collect::<Vec<_>>().await? {
+    for (id, value, key) in values.buffered(KEYS_AT_ONCE).try_collect::<Vec<_>>().await? {
+        let limit = rules.limit(id.period);
+        if value > limit && id.period >= present {
+            invalid!("the key {key:?} is at {value}, above the last serial of \"{name}\", {limit}");
+        }
+        if is_new && counters.contains_key(&id) {
+            invalid!(
+                "the key {key:?} differs from another only in its spelling; create \"{name}\" \
+                 first, with exact partitions if those are different tenants"
+            );
+        }
         let highest = counters.entry(id).or_insert(0);
-        *highest = value.unwrap_or(0).max(*highest);
+        *highest = value.max(*highest);
     }
     Ok(Series { record: Record::new(rules.definition().clone()), counters, source: None })
 }
 
-/// The sequence that continues the keys, and its present period.
-async fn rules_for(format: &Format, name: &str, target: &Broker) -> Result<(Rules, Period)> {
+/// The sequence that continues the keys, and its present period if it exists.
+async fn rules_for(
+    format: &Format,
+    name: &str,
+    target: &Broker,
+) -> Result<(Rules, Option<Period>)> {
     crate::check_name(name)?;
     let here = match target.is_set_up().await? {
         true => target.peek(&CounterId::of(name)).await?,
@@ -74,14 +90,14 @@ async fn rules_for(format: &Format, name: &str, target: &Broker) -> Result<(Rule
     };
     if let Some(view) = here.filter(|view| view.record.is_in_service()) {
         let present = view.current_period();
-        return Ok((view.rules, present));
+        return Ok((view.rules, Some(present)));
     }
     if format.printed != Unit::Never {
         invalid!(
             "these keys hold dates, so create \"{name}\" first, with its format and time zone"
         );
     }
-    Ok((Rules::new(&Definition::new(name).partitioned().fold_partitions(true))?, Period::NONE))
+    Ok((Rules::new(&Definition::new(name).partitioned().fold_partitions(true))?, None))
 }
 
 /// The period whose counter continues a key of this date. A key that lasts longer than a period

@@ -83,62 +83,65 @@ impl SqlStore {
 impl Borrowed<'_> {
     /// Takes the next value, and returns it with the store's time. Returns `None`, and changes
     /// nothing, if a condition fails.
+    ///
+    /// A statement runs on even if its call is cancelled. So the one that may wait for another
+    /// transaction only locks the row, and the one that advances the counter never waits.
     pub async fn advance(&mut self, request: &Advance<'_>) -> Result<Option<(i64, Millis)>> {
         let (tables, record) = (&self.store.tables, request.record);
-        let (dialect, found) = (tables.database.dialect, tables.found().await?);
-        let (key, stride) = (tables.key(request.counter), record.definition.stride);
+        let (dialect, stride) = (tables.database.dialect, record.definition.stride);
         let (era, life) = (record.floor_epoch.0, record.primary_epoch.0);
         let guard = format!(r#"%"era":{era},"life":{life},%"grant":null%"#);
-        let mut arguments = vec![stride.into()];
-        arguments.extend_from_slice(&key);
-        arguments.extend([
-            (*request.from.start()).into(),
-            (*request.from.end()).into(),
-            Datum::Text(guard),
-        ]);
-        let update = format!(
-            "UPDATE idlease_counters SET counter = counter + ? \
-             WHERE {ROW} AND counter BETWEEN ? AND ? AND guard LIKE ?"
-        );
-        let columns = format!("counter, {}, {}", dialect.now, dialect.fingerprint);
-        let rows = if dialect.kind == Kind::MySql {
-            // Reading the record would lock it, or show it as it was when the transaction began.
-            let changed = self.connection.change(&update, &arguments).await;
-            match changed.map_err(|error| self.error(Failure::of(&error, self.store.url())))? {
-                0 => Vec::new(),
-                _ => {
-                    self.select(
-                        &format!("SELECT {columns} FROM idlease_counters WHERE {ROW}"),
-                        &key,
-                    )
-                    .await?
-                }
-            }
-        } else {
+        let key = tables.key(request.counter);
+        let mut arguments = key.to_vec();
+        let (least, most) = request.from.clone().into_inner();
+        arguments.extend([least.into(), most.into(), Datum::Text(guard)]);
+        let mut rows =
+            format!("idlease_counters WHERE {ROW} AND counter BETWEEN ? AND ? AND guard LIKE ?");
+        // On MySQL, reading the record would lock it, or show it as the transaction first saw it.
+        if dialect.kind != Kind::MySql {
+            rows +=
+                " AND (SELECT revision FROM idlease_sequences WHERE prefix = ? AND name = ?) = ?";
             arguments.extend([key[0].clone(), key[1].clone(), record.revision.0.into()]);
-            let revision = "SELECT revision FROM idlease_sequences WHERE prefix = ? AND name = ?";
-            self.select(&format!("{update} AND ({revision}) = ? RETURNING {columns}"), &arguments)
-                .await?
-        };
-        let Some([value, now, fingerprint]) = rows.first().map(Vec::as_slice) else {
+        }
+        let columns = format!("{}, {}", dialect.now, dialect.fingerprint);
+        let add = |sign| format!("UPDATE idlease_counters SET counter = counter {sign} {stride}");
+
+        let mut taken = Vec::new();
+        if dialect.kind == Kind::Postgres {
+            let free = format!("SELECT ctid FROM {rows} FOR NO KEY UPDATE SKIP LOCKED");
+            let update = format!("{} WHERE ctid = ({free}) RETURNING counter, {columns}", add('+'));
+            taken = self.select(&update, &arguments).await?;
+        }
+        if taken.is_empty() {
+            self.become_writer().await?;
+            let lock = format!("SELECT counter + {stride}, {columns} FROM {rows}{}", dialect.lock);
+            taken = self.select(&lock, &arguments).await?;
+            if !taken.is_empty() {
+                self.select(&format!("{} WHERE {ROW}", add('+')), &key).await?;
+            }
+        }
+        let Some([value, now, fingerprint]) = taken.first().map(Vec::as_slice) else {
             return Ok(None);
         };
 
-        let seen = Some((fingerprint.clone(), request.lineage.map(str::to_owned)));
-        if *found.verified.lock() != seen {
-            if let Err(error) = self.check_database(request.lineage).await {
-                let undo = format!("UPDATE idlease_counters SET counter = counter - ? WHERE {ROW}");
-                self.select(&undo, &arguments[..4]).await?;
+        let (verified, lineage) = (&tables.found().await?.verified, request.lineage);
+        let seen = Some((fingerprint.clone(), lineage.map(str::to_owned)));
+        if *verified.lock() != seen {
+            if let Err(error) = self.check_database(lineage).await {
+                self.select(&format!("{} WHERE {ROW}", add('-')), &key).await?;
                 return Err(error);
             }
-            *found.verified.lock() = seen;
+            *verified.lock() = seen;
         }
         Ok(value.integer().zip(now.integer()))
     }
 
     /// SQLite waits for its turn to write only in a transaction that has not yet read.
     pub async fn become_writer(&mut self) -> Result<()> {
-        self.select("UPDATE idlease_store SET changes = changes WHERE false", &[]).await.map(drop)
+        if self.store.has_one_writer() {
+            self.select("UPDATE idlease_store SET changes = changes WHERE false", &[]).await?;
+        }
+        Ok(())
     }
 
     /// Fails unless the transaction is on the store's own database, and not on a copy of it.
@@ -199,7 +202,10 @@ impl Borrowed<'_> {
     }
 
     fn elsewhere(&self) -> Error {
-        Error::Invalid(format!("the transaction is on another database than {}", self.store.url()))
+        let store = self.store.url();
+        Error::Invalid(format!(
+            "the transaction is on another database than {store}, or lacks its schema"
+        ))
     }
 }
 
@@ -212,6 +218,16 @@ impl Statements for Borrowed<'_> {
     ) -> Result<Vec<Vec<Datum>>, Failure> {
         let statement = self.store.tables.database.dialect.placeholders(statement);
         let rows = self.connection.rows(&statement, arguments, true).await;
-        rows.map_err(|error| Failure::of(&error, self.store.url()))
+        rows.map_err(|error| match error.as_database_error() {
+            // The transaction is read-only, or has failed already.
+            Some(refusal) if refusal.code().is_some_and(|code| code.starts_with("25")) => {
+                Error::Invalid(format!(
+                    "the transaction cannot take a number: {}",
+                    refusal.message()
+                ))
+                .into()
+            }
+            _ => Failure::of(&error, self.store.url()),
+        })
     }
 }

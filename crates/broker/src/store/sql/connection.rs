@@ -200,17 +200,6 @@ impl Lent<'_> {
                 .collect()
         })
     }
-
-    /// Runs one statement, and returns how many rows it has changed.
-    pub(super) async fn change(
-        &mut self,
-        statement: &str,
-        arguments: &[Datum],
-    ) -> sqlx::Result<u64> {
-        with_driver!(self, inner => {
-            Ok(query!(statement, arguments, true).execute(&mut **inner).await?.rows_affected())
-        })
-    }
 }
 
 /// Whether a column is an integer or `NULL`. Failing to read it as one would format an error.

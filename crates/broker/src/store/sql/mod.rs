@@ -70,12 +70,13 @@ impl SqlStore {
         (start, after): (&str, &str),
         count: usize,
     ) -> Result<Vec<(CounterId, Cell)>> {
+        // With `LIKE`, MariaDB would leave out labels that go on with a character above U+FFFF.
+        let length = start.len();
         let select = format!(
             "SELECT label, counter, guard FROM idlease_counters WHERE prefix = ? AND name = ? \
-             AND label > ? AND label LIKE ? ORDER BY label LIMIT {count}"
+             AND label > ? AND substr(label, 1, {length}) = ? ORDER BY label LIMIT {count}"
         );
-        let arguments =
-            [self.tables.prefix(), sequence.into(), after.into(), Datum::Text(format!("{start}%"))];
+        let arguments = [self.tables.prefix(), sequence.into(), after.into(), start.into()];
         let rows = self.tables.select(&select, &arguments).await?;
         let cells = rows.iter().map(|row| {
             let counter = CounterId::from_label(sequence, row[0].text().unwrap_or_default())?;
