@@ -1,5 +1,7 @@
 //! What is stored about a whole store, under one prefix. Clients of format 1 never read it.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{lineage::Lineage, store::Timeline, token::LedgerId};
@@ -19,8 +21,10 @@ pub(crate) struct SqlHeader {
     pub place: Vec<String>,
     /// Names that the user has said were lost, or that Redis still listed without a record.
     pub lost: Vec<String>,
-    /// Whether an import has begun, whose sequences may not all be here yet.
-    pub is_importing: bool,
+    /// For each import that has begun and not ended, a digest of the names that it brings.
+    pub imports: BTreeSet<String>,
+    /// How many names Redis had when this was made as its ledger.
+    pub names_to_come: usize,
 }
 
 /// Whether a SQL store has a record of every name that was ever used with it.
@@ -47,7 +51,7 @@ impl SqlHeader {
 
     /// Whether a name that has no record here has never been used.
     pub fn proves_new(&self, name: &str, timeline: Option<&Timeline>) -> bool {
-        self.names == Names::All && !self.is_importing && !self.may_have_lost(name, timeline)
+        self.names == Names::All && self.imports.is_empty() && !self.may_have_lost(name, timeline)
     }
 
     /// Whether this store may once have had a record of that name.

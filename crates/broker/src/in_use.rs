@@ -70,7 +70,7 @@ impl InUse {
                 Err(_) if is_failure(line) => {
                     return Err(at_line(&"it reports an error, so the list may not be whole"));
                 }
-                Err(_) if holds_no_number(line) => continue,
+                Err(_) if holds_no_number(line, has_number) => continue,
                 Err(_) if is_earlier => Vec::new(),
                 // A remark with a date in it could pass for a partition and a short serial.
                 Err(error) if line.starts_with('#') => return Err(at_line(&error)),
@@ -112,6 +112,14 @@ impl InUse {
 
     /// What a line can mean. Raising a counter too many is safe, so every reading counts.
     fn readings(&self, line: &str) -> Result<Vec<(Key, i64)>> {
+        // A partition may hold bars, but a third column is far more likely.
+        let has_three_columns = !line.contains('\t') && bare(line).matches('|').count() > 1;
+        if has_three_columns
+            && !self.rules.prints_partition()
+            && self.read_cells(None, line).is_err()
+        {
+            invalid!("{:?} has more than two columns; give only partition and number", line.trim());
+        }
         let tidied = self.tidied_readings(line);
         if !line.contains(['"', '\\', '|', ';', ',']) {
             return tidied;
@@ -136,14 +144,17 @@ impl InUse {
     fn numbers_among_columns(&self, line: &str) -> Vec<(Key, i64)> {
         let line = line.trim();
         let is_border = |c: char| c == ' ' || c == '│' || SEPARATORS.contains(&c);
-        if !line.contains(is_border) {
+        if !line.contains(is_border) && !line.contains('"') {
             return Vec::new();
         }
         let cells = line.split(|c| c != ' ' && is_border(c)).flat_map(|cell| cell.split("  "));
         let is_row_number = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit());
         let numbered = line.split_once(' ').filter(|(first, _)| is_row_number(first));
         let cells = cells.flat_map(|cell| cell.split(": ")).chain(numbered.map(|(_, rest)| rest));
-        let numbers = cells.filter_map(|cell| self.read_cells(None, bare(cell)).ok());
+        let quoted = line.split_once('"').and_then(|(_, rest)| rest.rsplit_once('"'));
+        let cells = cells.map(bare).chain(quoted.map(|(inner, _)| inner));
+        let numbers =
+            cells.filter_map(|cell| self.read_cells(None, &cell.replace("\"\"", "\"")).ok());
         numbers.filter(|((partition, _), _)| partition.is_some()).collect()
     }
 
@@ -204,12 +215,17 @@ fn is_failure(line: &str) -> bool {
     line.contains("error:") || line.contains("fatal:") || line.starts_with("error ")
 }
 
-/// Whether this is an empty row, a heading, a ruler, a `NULL`, or a count of rows.
-fn holds_no_number(line: &str) -> bool {
+/// Whether this is an empty row, a ruler, a row whose number is `NULL`, a count of rows, or a
+/// heading. Words after the first number are no heading: they may be a tenant's, or a complaint.
+fn holds_no_number(line: &str, is_after_first: bool) -> bool {
+    let inside_borders = line.trim().strip_prefix('|').and_then(|rest| rest.strip_suffix('|'));
+    let last_cell = inside_borders.unwrap_or(line).rsplit(SEPARATORS).next();
+    let is_null = matches!(last_cell.map(bare), Some("" | "NULL" | "null" | "\\N"));
+    let is_text = is_after_first && line.contains(char::is_alphabetic) && !is_null;
     let words: Vec<_> = line.trim().trim_start_matches('(').split(' ').collect();
     let is_count = matches!(words[..], [count, "row)" | "rows)"] | [count, "row" | "rows", "in", "set", ..]
         if count.bytes().all(|byte| byte.is_ascii_digit()));
-    is_count || !line.contains(char::is_numeric)
+    is_count || !(is_text || line.contains(char::is_numeric))
 }
 
 /// Reads up to the next `\n` or `\r`, which it returns. The last line may lack one.
@@ -305,6 +321,13 @@ mod tests {
     }
 
     #[test]
+    fn a_quote_that_csv_has_doubled_is_one() {
+        let definition = Definition::new("n").format("{partition}-{seq:4}");
+        let found = read(&definition, r#""OOO ""A, B""-0009""#).unwrap();
+        assert!(found.contains(&(r#"OOO "A, B""#.into(), 9)), "{found:?}");
+    }
+
+    #[test]
     fn a_serial_of_another_width_counts() {
         let definition = Definition::new("n").format("A-{seq:2}");
         assert_eq!(read(&definition, "A-07\nA-012\n"), Ok(vec![(String::new(), 12)]));
@@ -318,6 +341,10 @@ mod tests {
             (&plain, "1\n1,234\n", "line 2"),
             (&plain, "1\r\n\r\n1.2E+15\r\n", "line 3"),
             (&plain.clone().partitioned(), "a,1,234\n", "more than two columns"),
+            (&plain.clone().partitioned(), "1|a|7\n", "more than two columns"),
+            (&plain.clone().partitioned(), "| 1 | a | 7 |\n", "more than two columns"),
+            (&plain.clone().partitioned(), "tenant|a\nid|7\n\ntenant|a\nid|8\n", "line 4"),
+            (&plain, "7\nconnection to server was lost\n", "line 2"),
             (&plain, "id\n", "no number"),
             (&plain, "7\npsql: error: server closed the connection\n", "reports an error"),
             (&plain, &"7".repeat(MAX_LINE + 1), "longer than"),

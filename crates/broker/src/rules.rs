@@ -138,6 +138,10 @@ impl Rules {
         Printer { format: self.format, widths: widths.map(usize::from).collect() }
     }
 
+    pub(crate) fn prints_partition(&self) -> bool {
+        self.format.prints_partition()
+    }
+
     /// The finest unit that numbers print; `Never` if they have no date.
     pub fn printed(&self) -> Unit {
         self.format.printed

@@ -197,7 +197,7 @@ impl Broker {
             && self.ledger.is_some()
             && header.names == Names::All
             && header.lost.is_empty()
-            && !header.is_importing
+            && header.imports.is_empty()
         {
             // The ledger has a new lineage, and Redis may be able to make up for it.
             let _alone = self.reviewing.lock().await;

@@ -72,6 +72,14 @@ impl Broker {
             invalid!("every partition of \"{name}\" would skip to this floor, for good; {advice}");
         }
         let listed = self.listed(&view, &floors).await?;
+        let unknown = listed.iter().filter(|floor| is_list && floor.counter.is_none());
+        let mut unknown = unknown.filter_map(|floor| floor.partition.as_ref());
+        if let Some(garbled) = unknown.find(|name| name.contains(['?', '\u{fffd}'])) {
+            invalid!(
+                "the partition {garbled:?} seems garbled; have the database's client print UTF-8 \
+                 (for MySQL, utf8mb4). If that is its name, first give it a floor of its own"
+            );
+        }
         let was_behind =
             is_sound && listed.iter().any(|f| f.above > f.counter.unwrap_or(view.rules.origin()));
         // `SELECT max(number)` after a restore gives one partition's number, and misses the rest.

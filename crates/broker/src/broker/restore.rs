@@ -11,7 +11,7 @@ use crate::{
         step::{Depth, Goal},
         succession,
     },
-    header::Names,
+    header::{Names, SqlHeader},
     lineage::Timeline,
     record::State,
     store::CounterId,
@@ -45,7 +45,7 @@ impl Broker {
             if self.ledger.is_some() {
                 self.check_no_other_ledger().await?;
             }
-            self.make(Names::Some, false).await?;
+            self.make(SqlHeader { names: Names::Some, ..SqlHeader::default() }).await?;
         }
         self.accept_database().await?;
         self.stop_all(Cause::Rollback, None).await?;
@@ -105,7 +105,7 @@ impl Broker {
         self.change_sql_header(|header| {
             header.lineage.clone_from(&lineage);
             if is_users_word {
-                (header.names, header.lost, header.is_importing) = (Names::All, Vec::new(), false);
+                (header.names, header.lost, header.imports) = Default::default();
             }
         })
         .await

@@ -23,14 +23,14 @@ pub(super) const ANY_NAME: &str = "idlease";
 
 /// On what occasion a store is set up.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Occasion {
+pub(super) enum Occasion<'a> {
     /// The user asks for just that, and so also vouches that any other ledger is lost.
     Init,
     /// A first sequence is created.
     Create,
     /// Sequences are about to arrive, and no missing name counts as new until they have.
-    #[cfg(feature = "import")]
-    Import,
+    #[cfg_attr(not(feature = "import"), expect(dead_code))]
+    Import(&'a str),
 }
 
 impl Broker {
@@ -77,7 +77,7 @@ impl Broker {
         self.set_up_once(Occasion::Create).await
     }
 
-    pub(super) async fn set_up_once(&self, occasion: Occasion) -> Result<()> {
+    pub(super) async fn set_up_once(&self, occasion: Occasion<'_>) -> Result<()> {
         let look = || async {
             if !self.last_word().is_redis()
                 && self.sql_header().await?.is_none_or(|header| header.names == Names::Arriving)
@@ -89,16 +89,19 @@ impl Broker {
         self.was_set_up.get_or_try_init(look).await.copied()
     }
 
-    async fn set_up(&self, occasion: Occasion) -> Result<StoreReport> {
+    async fn set_up(&self, occasion: Occasion<'_>) -> Result<StoreReport> {
         let replaces_ledger = occasion == Occasion::Init;
-        let is_importing = !matches!(occasion, Occasion::Init | Occasion::Create);
+        let mut first = SqlHeader::default();
+        if let Occasion::Import(digest) = occasion {
+            first.imports.insert(digest.to_owned());
+        }
         if self.store.is_redis() {
             self.check_redis().await?;
         }
         let is_made = !self.is_set_up().await?;
         if self.ledger.is_none() {
             if is_made {
-                self.make(Names::All, is_importing).await?;
+                self.make(first).await?;
             }
             return Ok(StoreReport { is_made, ..self.report().await? });
         }
@@ -109,8 +112,9 @@ impl Broker {
             false => self.check_no_other_ledger().await?,
         }
         if is_made {
-            let is_empty = self.store.names().await?.is_empty();
-            self.make(if is_empty { Names::All } else { Names::Arriving }, is_importing).await?;
+            let names_to_come = self.store.names().await?.len();
+            let names = if names_to_come == 0 { Names::All } else { Names::Arriving };
+            self.make(SqlHeader { names, names_to_come, ..first }).await?;
         }
         let ledger = self.ledger_id().await?;
         if replaces_ledger && self.check_no_other_ledger().await.is_err() {
@@ -141,19 +145,15 @@ impl Broker {
         if behind.contains(&true) {
             self.repair_ledger(None).await?;
         }
-        // A Redis that has met a fault may have lost names too.
-        let is_whole = foreign
-            .iter()
-            .flatten()
-            .all(|view| view.record.is_in_first_epoch() && record::is_unbroken(view));
-        // If it holds no sequence of the ledger that it names, nothing shows that it is whole.
+        // Only a ledger can show that no name is missing, so one that replaces another never can.
         let had_other = self.redis_header().await?.is_some_and(|header| header.ledger != ledger);
-        let is_unproven = had_other && foreign.iter().all(Option::is_none);
-        let is_whole = is_whole && !is_unproven && !after_loss.contains(&true);
-        let lost = self.lost_names().await?;
+        let is_whole =
+            !had_other && foreign.iter().all(Option::is_none) && !after_loss.contains(&true);
+        let (lost, count) = (self.lost_names().await?, self.names().await?.len());
         self.change_sql_header(|header| {
             match header.names {
                 _ if !is_whole => header.names = Names::Some,
+                Names::Arriving if count < header.names_to_come => header.names = Names::Some,
                 Names::Arriving => header.names = Names::All,
                 Names::All | Names::Some => {}
             }
@@ -193,9 +193,10 @@ impl Broker {
     }
 
     /// Makes the tables and the header, unless another process is first.
-    pub(super) async fn make(&self, names: Names, is_importing: bool) -> Result<()> {
+    pub(super) async fn make(&self, header: SqlHeader) -> Result<()> {
         self.last_word().make().await?;
-        let header = SqlHeader { names, is_importing, ..self.first_header().await? };
+        let SqlHeader { lineage, place, .. } = self.first_header().await?;
+        let header = SqlHeader { lineage, place, ..header };
         self.last_word().put_header(None, &encode(&header)).await.map(drop)
     }
 

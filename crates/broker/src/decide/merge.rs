@@ -3,7 +3,7 @@
 //! No counter in the ledger is ever lowered. One is left sound only if Redis can show that it is
 //! not behind; any other keeps what Redis knows as a report, and needs a floor.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     View, counter, grant, record,
@@ -14,7 +14,7 @@ use crate::{
     Cause, Millis, Result,
     guard::Grant,
     record::{Disk, Record, State},
-    store::{Cell, CounterId, CounterWrite, Guard, Scan, Snapshot, Value, Write},
+    store::{Cell, Change, CounterId, CounterWrite, Guard, Scan, Snapshot, Value, Write},
     token::{FloorEpoch, PrimaryEpoch},
 };
 
@@ -116,7 +116,15 @@ pub(crate) fn mirror(
         is_believed && scans.0.whole && (front.record.is_in_first_epoch() || has_older_grant);
     if is_whole || record.state == State::Deleted {
         let is_sound = |cell: &Cell| record.doubt.is_none() || has_latest_grant(cell);
-        let counters = carry_all(front, &record, scans, is_sound);
+        let mut counters = carry_all(front, &record, scans, is_sound);
+        // The ledger's others are of an earlier sequence of this name, which the floor covers.
+        if is_later && front.record.is_in_first_epoch() {
+            let in_redis: BTreeSet<_> = scans.0.cells.iter().map(|(id, _)| id).collect();
+            let earlier = held.keys().filter(|id| !in_redis.contains(**id));
+            counters.extend(
+                earlier.map(|&id| CounterWrite { counter: id.clone(), change: Change::Remove }),
+            );
+        }
         let counters = if record.state == State::Deleted { Vec::new() } else { counters };
         return Merged { record, counters, stopped_by: None };
     }

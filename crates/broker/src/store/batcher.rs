@@ -269,6 +269,7 @@ mod tests {
             }
         };
         join_all((0..20).map(caller)).await;
+        sleep(Duration::from_millis(1)).await;
         assert!(batcher.groups.lock().is_empty());
     }
 

@@ -103,6 +103,7 @@ fn init_rebuilds_a_lost_ledger_from_a_whole_redis() {
     redis.restart_empty();
     assert_above(&site.ok("next orders --create"), 100);
     assert_above(&site.ok("next invoice --partition SH"), 7);
+    site.ok("recover --nothing-lost");
     assert_above(&site.ok("next gone --create"), 9);
 }
 

@@ -64,6 +64,8 @@ fn a_pattern_imports_every_key_that_matches() {
         assert_eq!(["t7", "t2500"].map(|tenant| next("ids", tenant)), ["8\n", "2501\n"]);
         assert_eq!(idlease.ok("partition list ids").lines().count(), 2500);
         idlease.fails(&import("inv:{partition}=all"), 2, "\"inv:lock\" holds something other");
+        old.run(&["SET", &format!("month:a:{year}:1"), "5"]);
+        idlease.fails(&import("month:{partition}:{yyyy}:{MM}=invoice"), 2, "leading zero");
         idlease.fails(&import("other:{partition}=none"), 3, "other:{partition}");
         idlease.fails(&import("inv:{partition}"), 2, "=NAME");
     }

@@ -6,10 +6,10 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{Action, Imported, Series};
 use crate::{
-    Advice, Broker, CachedRecord, Counter, Period, Rules,
+    Advice, Broker, CachedRecord, Cause, Counter, Period, Rules,
     broker::{AT_ONCE, errors::check_not_moved},
     decide::{
-        View,
+        View, record,
         step::{Depth, Goal, Place},
         succession,
     },
@@ -46,12 +46,17 @@ impl Broker {
             let advice = "To bring another sequence here, import it under a new name or prefix";
             return Err(Error::Conflict { name, reason: format!("{reason}. {advice}") });
         }
+        // After a restore, each of two stores can say that the sequence has moved to the other.
+        let left_for = here.as_ref().and_then(|view| view.record.moved.as_ref());
+        let is_circle = left_for.is_some_and(|moved| Some(&moved.to) == series.source.as_ref());
         if let Some(moved) = &series.record.moved
             && here.as_ref().is_none_or(|view| view.record.moved.is_some())
-            && (moved.has_arrived || moved.to != self.address_of(name))
+            && (moved.to != self.address_of(name) || (moved.has_arrived && !is_circle))
         {
-            let reason =
-                format!("has moved to {}, so its old store no longer knows its IDs", moved.to);
+            let (source, to) = (series.source.as_deref().unwrap_or_default(), &moved.to);
+            let reason = format!(
+                "cannot come from {source}: that one has moved to {to}, so its old store no longer knows its IDs"
+            );
             return Err(Error::conflict(name, reason));
         }
         // This store may have lost it since an earlier import, and the source knows nothing of that.
@@ -141,6 +146,10 @@ impl Broker {
                 }
                 Some(tombstone) => view.record = succession::successor(&view, tombstone)?,
                 None => {}
+            }
+            // It has been here since the source last had it, and this store has lost that time.
+            if series.record.moved.as_ref().is_some_and(|moved| moved.has_arrived) {
+                view.record = record::doubted(&view, Cause::Rollback);
             }
             // Closed periods come too: a tombstone is made from what they have printed.
             let mut values: BTreeMap<_, _> = kept.keys().map(|id| (id.clone(), -1)).collect();

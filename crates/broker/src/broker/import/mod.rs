@@ -9,7 +9,10 @@ mod foreign;
 mod native;
 mod pattern;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use serde::Serialize;
 
@@ -192,7 +195,9 @@ impl Broker {
             return Ok(report);
         }
 
-        self.set_up_once(Occasion::Import).await?;
+        let names: BTreeSet<_> = found.iter().map(|(_, series)| series.name()).collect();
+        let digest = redis::Script::new(&Vec::from_iter(names).join(" ")).get_hash().to_owned();
+        self.set_up_once(Occasion::Import(&digest)).await?;
         if let Some(source) = source {
             // Under another URL, the target may be the source itself.
             for (there, series) in &found {
@@ -208,7 +213,7 @@ impl Broker {
                 }
             }
         }
-        self.note_import(|header| header.is_importing = true).await?;
+        self.note_import(|header| _ = header.imports.insert(digest.clone())).await?;
         if let Some(source) = source {
             self.retire_all(source, &found, false).await?;
             found = read().await?;
@@ -221,7 +226,7 @@ impl Broker {
             None => (false, Vec::new()),
         };
         self.note_import(|header| {
-            header.is_importing = false;
+            header.imports.remove(&digest);
             lost.iter().for_each(|name| header.note_lost(name));
             if lacks_names {
                 header.names = Names::Some;
@@ -283,7 +288,12 @@ impl Import {
             invalid!("{} cannot move to two names", pair[0]);
         }
         if found.is_empty() {
-            invalid!("{} holds nothing to import", redact(&self.url));
+            let hint = if self.dry_run && source.is_some() {
+                "; a real run also looks for sequences that Redis no longer lists"
+            } else {
+                ""
+            };
+            invalid!("{} holds nothing to import{hint}", redact(&self.url));
         }
         Ok(found)
     }

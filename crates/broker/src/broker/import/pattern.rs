@@ -40,11 +40,22 @@ pub(super) async fn read(
     let (rules, present) = rules_for(format, name, target).await?;
     let (is_new, present) = (present.is_none(), present.unwrap_or_default());
 
+    if router.is_one_node_of_many().await? {
+        invalid!("that server has only some keys of its cluster; use a redis+cluster:// URL");
+    }
     let literal = pattern.split(['{', '}', '*', '?', '[', '\\']).next().unwrap_or_default();
     let mut matches = Vec::new();
     for key in router.keys_like(&format!("{literal}*")).await? {
         let text = format!("{key}0");
-        let Ok(fields) = format.read(&text, 1) else { continue };
+        let Ok(fields) = format.read(&text, 1) else {
+            if format.read(&format!("{}0", zero_padded(&key)), 1).is_ok() {
+                invalid!(
+                    "the key {key:?} matches but for a leading zero; write the present date into \
+                     the pattern as the keys have it"
+                );
+            }
+            continue;
+        };
         let partition = Some(fields.partition).filter(|partition| !partition.is_empty());
         let at_key = |error| Error::Invalid(format!("cannot import the key {key:?}: {error}"));
         rules.check_partition(partition).map_err(at_key)?;
@@ -108,4 +119,12 @@ fn period_of(date: Period, rules: &Rules, present: Period) -> Period {
         true => date.first(rules.reset()),
         false => date.within(rules.reset()),
     }
+}
+
+/// `key` with a zero before each digit that stands alone.
+fn zero_padded(key: &str) -> String {
+    let runs = key.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let zero = |run: &[u8]| matches!(run, [b'0'..=b'9']).then_some(&b'0');
+    let padded: Vec<u8> = runs.flat_map(|run| zero(run).into_iter().chain(run)).copied().collect();
+    String::from_utf8_lossy(&padded).into_owned()
 }

@@ -37,6 +37,13 @@ pub(super) async fn mend(router: &Router, keys: &Keys) -> Result<()> {
 }
 
 impl Router {
+    /// Whether the URL names a single server, which is part of a cluster.
+    #[cfg(feature = "import")]
+    pub(crate) async fn is_one_node_of_many(&self) -> Result<bool> {
+        let section: String = self.query("", cmd("INFO").arg("cluster")).await?;
+        Ok(!self.is_cluster() && section.contains("cluster_enabled:1"))
+    }
+
     /// The keys that match a pattern of `SCAN`, and are text. It walks all keys of every primary.
     pub(crate) async fn keys_like(&self, pattern: &str) -> Result<BTreeSet<String>> {
         let mut keys = BTreeSet::new();
