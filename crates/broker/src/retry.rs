@@ -31,7 +31,8 @@ impl<'a> Rounds<'a> {
             return Err(Error::unavailable(self.store, "other clients keep writing first"));
         }
         if self.done > Self::UNHURRIED {
-            tokio::time::sleep(backoff((self.done - Self::UNHURRIED) / 8)).await;
+            // Boxed, so that a lease which needs no pause has a smaller future.
+            Box::pin(tokio::time::sleep(backoff((self.done - Self::UNHURRIED) / 8))).await;
         }
         Ok(())
     }
