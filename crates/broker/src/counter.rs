@@ -191,6 +191,7 @@ impl Counter {
         last_lease: Option<LastLease>,
     ) -> Result<()> {
         let mut state = self.state.lock();
+        let is_other_epoch = state.cached.record.floor_epoch != view.record.floor_epoch;
         if state.cached.record.revision != view.record.revision {
             if !state.cached.rules.is_like(&view.rules) {
                 let reason = "was created again with another definition; open it again";
@@ -201,7 +202,10 @@ impl Counter {
         let kept = in_ledger.and_then(|cell| cell.guard.as_ref()?.floor);
         state.note_floor(view.least_value().max(kept.unwrap_or(i64::MIN)));
         let ended = last_lease.map(|l| l.floor_epoch).filter(|&e| e != view.record.floor_epoch);
-        let is_news = |own: &&mut LastLease| Some(own.floor_epoch) == ended && !own.epoch_has_ended;
+        // A rollback may come to light only after another doubt has ended the lease's epoch.
+        let is_news = |own: &&mut LastLease| {
+            Some(own.floor_epoch) == ended && (!own.epoch_has_ended || is_other_epoch)
+        };
         if let Some(own) = state.last_lease.as_mut().filter(is_news) {
             own.epoch_has_ended = true;
             state.condition = None;

@@ -13,7 +13,8 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Guard {
-    /// New with every write of the guard. A lease does not write it.
+    /// New with every write of the guard. A lease writes it only to make the counter, to put a
+    /// grant in force, or to raise a ceiling.
     pub revision: Revision,
     /// The counter's present run. Leases and grants depend on it.
     #[serde(rename = "token")]
@@ -21,6 +22,7 @@ pub struct Guard {
     /// No lease may take the counter above this.
     pub ceiling: i64,
     /// The record's epochs when this run began. The counter is sound only while they still hold.
+    /// In Redis with a ledger only the primary epoch must, and the floor epoch is the last grant's.
     #[serde(rename = "era")]
     pub(crate) floor_epoch: FloorEpoch,
     #[serde(rename = "life")]

@@ -77,8 +77,8 @@ impl InUse {
                 Err(error) => lenient.readings(line).map_err(|_| at_line(&error))?,
             };
             has_number = true;
-            let numbers = numbers.into_iter().chain(self.numbers_among_columns(line));
-            for ((name, period), serial) in numbers.filter(|(at, _)| at.1 >= self.from) {
+            for ((name, period), serial) in numbers.into_iter().filter(|(at, _)| at.1 >= self.from)
+            {
                 let partition = name.map(|name| self.rules.partition_key(&name).into_owned());
                 let known = highest.entry((partition, period)).or_insert(serial);
                 *known = serial.max(*known);
@@ -112,12 +112,12 @@ impl InUse {
 
     /// What a line can mean. Raising a counter too many is safe, so every reading counts.
     fn readings(&self, line: &str) -> Result<Vec<(Key, i64)>> {
+        if self.rules.prints_partition() {
+            return self.printed_readings(line);
+        }
         // A partition may hold bars, but a third column is far more likely.
         let has_three_columns = !line.contains('\t') && bare(line).matches('|').count() > 1;
-        if has_three_columns
-            && !self.rules.prints_partition()
-            && self.read_cells(None, line).is_err()
-        {
+        if has_three_columns && self.read_cells(None, line).is_err() {
             invalid!("{:?} has more than two columns; give only partition and number", line.trim());
         }
         let tidied = self.tidied_readings(line);
@@ -139,23 +139,42 @@ impl InUse {
         }
     }
 
-    /// The numbers that stand in a line beside other columns, such as a row's ID or its date. A
-    /// format that prints the partition would take those for a part of its name.
-    fn numbers_among_columns(&self, line: &str) -> Vec<(Key, i64)> {
-        let line = line.trim();
-        let is_border = |c: char| c == ' ' || c == '│' || SEPARATORS.contains(&c);
-        if !line.contains(is_border) && !line.contains('"') {
-            return Vec::new();
+    /// A format that prints the partition would take whatever stands beside a number for a part of
+    /// that. So a line is one number whose partition is plain, or a partition and its number.
+    fn printed_readings(&self, line: &str) -> Result<Vec<(Key, i64)>> {
+        let whole = self.read_cells(None, bare(line));
+        if let Ok(number @ ((Some(partition), _), _)) = &whole
+            && partition.chars().all(is_plain)
+        {
+            // What looks like quoting or an empty column may be part of the name.
+            let literal = Some(line.trim()).filter(|&line| line != bare(line));
+            let literal = literal.and_then(|line| self.read_cells(None, line).ok());
+            return Ok([number.clone()].into_iter().chain(literal).collect());
         }
-        let cells = line.split(|c| c != ' ' && is_border(c)).flat_map(|cell| cell.split("  "));
-        let is_row_number = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit());
-        let numbered = line.split_once(' ').filter(|(first, _)| is_row_number(first));
-        let cells = cells.flat_map(|cell| cell.split(": ")).chain(numbered.map(|(_, rest)| rest));
-        let quoted = line.split_once('"').and_then(|(_, rest)| rest.rsplit_once('"'));
-        let cells = cells.map(bare).chain(quoted.map(|(inner, _)| inner));
-        let numbers =
-            cells.filter_map(|cell| self.read_cells(None, &cell.replace("\"\"", "\"")).ok());
-        numbers.filter(|((partition, _), _)| partition.is_some()).collect()
+        let line = line.trim();
+        let line = line.strip_prefix("| ").and_then(|rest| rest.strip_suffix(" |")).unwrap_or(line);
+        let unescaped = [line.to_owned(), line.replace("\\\\", "\\")];
+        let splits = unescaped.iter().flat_map(|line| {
+            line.match_indices(SEPARATORS)
+                .map(|(at, _)| [&line[..at], &line[at + 1..]].map(str::trim))
+        });
+        let pairs = splits.flat_map(|cells| {
+            [cells.map(str::to_owned), cells.map(|cell| bare(cell).replace("\"\"", "\""))]
+        });
+        let agreeing = pairs.filter_map(|[column, text]| {
+            let number = self.read_cells(None, &text).ok()?;
+            let printed = number.0.0.as_deref().map(name::fold_partition);
+            (printed == Some(name::fold_partition(&column))).then_some(number)
+        });
+        match (agreeing.collect::<Vec<_>>(), whole) {
+            (numbers, _) if !numbers.is_empty() => Ok(numbers),
+            (_, Err(error)) => Err(error),
+            (_, Ok(((partition, _), _))) => invalid!(
+                "is {:?} a partition? If so, put the partition and a tab before each number. If \
+                 not, leave out all but the numbers",
+                partition.unwrap_or_default()
+            ),
+        }
     }
 
     /// One number, and the column before it if there is one.
@@ -199,6 +218,14 @@ impl InUse {
             (Err(error), None) => Err(error),
         }
     }
+}
+
+/// Whether no tool puts this character between a value and what stands beside it.
+fn is_plain(c: char) -> bool {
+    let is_border = matches!(c, '\u{2500}'..='\u{257f}');
+    c.is_ascii_alphanumeric()
+        || "_-.@".contains(c)
+        || !(c.is_ascii() || c.is_whitespace() || is_border)
 }
 
 /// A cell without a table's borders, the separators of empty columns, and the quotes around it.
@@ -297,7 +324,10 @@ mod tests {
                 (Definition::new("n").partitioned(), format!("{escaped}\t7")),
                 (Definition::new("n").partitioned(), format!("{partition}|7")),
                 (Definition::new("n").partitioned(), format!("| {partition} | 7 |")),
-                (Definition::new("n").format("{seq:3}-{partition}"), format!("007-{partition}")),
+                (
+                    Definition::new("n").format("{seq:3}-{partition}"),
+                    format!("{partition}\t007-{partition}"),
+                ),
             ] {
                 let found = read(&definition, &text).unwrap();
                 assert!(found.contains(&(partition.into(), 7)), "{text}: {found:?}");
@@ -306,25 +336,32 @@ mod tests {
     }
 
     #[test]
-    fn a_number_beside_other_columns_counts() {
+    fn what_stands_beside_a_number_is_not_taken_for_its_partition() {
         for (format, line) in [
-            ("{partition}-{seq:4}", "1   New York-0009"),
-            ("{partition}-{seq:4}", "12 New York-0009"),
-            ("{partition}-{seq:4}", "New York-0009|2027-01-02"),
-            ("{partition}-{seq:4}", "│ 3 │ New York-0009 │ 2027-0102"),
-            ("{partition}-{seq:4}", "number: New York-0009"),
-            ("{seq:4}-{partition}", "0009-New York|paid"),
+            ("{partition}-{seq:4}", "1   SH-0009"),
+            ("{partition}-{seq:4}", "12:SH-0009"),
+            ("{partition}-{seq:4}", "SH-0009|2027-01-02"),
+            ("{partition}-{seq:4}", "│3│SH-0009"),
+            ("{partition}-{seq:4}", "number = SH-0009"),
+            ("{partition}-{seq:4}", "New York-0009"),
+            ("{seq:4}-{partition}", "0009-SH|paid"),
         ] {
-            let found = read(&Definition::new("n").format(format), line).unwrap();
-            assert!(found.contains(&("New York".into(), 9)), "{line}: {found:?}");
+            let found = read(&Definition::new("n").format(format), line);
+            assert!(found.is_err(), "{line}: {found:?}");
         }
     }
 
     #[test]
-    fn a_quote_that_csv_has_doubled_is_one() {
+    fn any_partition_can_stand_before_its_number() {
         let definition = Definition::new("n").format("{partition}-{seq:4}");
-        let found = read(&definition, r#""OOO ""A, B""-0009""#).unwrap();
-        assert!(found.contains(&(r#"OOO "A, B""#.into(), 9)), "{found:?}");
+        for line in [
+            "OOO \"A, B\"\tOOO \"A, B\"-0009",
+            "| ooo \"a, b\" | OOO \"A, B\"-0009 |",
+            r#""OOO ""A, B""","OOO ""A, B""-0009""#,
+        ] {
+            let found = read(&definition, line).unwrap();
+            assert!(found.contains(&(r#"OOO "A, B""#.into(), 9)), "{line}: {found:?}");
+        }
     }
 
     #[test]

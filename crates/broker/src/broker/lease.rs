@@ -118,7 +118,8 @@ impl Broker {
         }
     }
 
-    /// Compares a first lease from Redis with the ledger, before any of its IDs is used.
+    /// Compares a first lease from Redis with the ledger, before any of its IDs is used. If the
+    /// ledger is away, they are used, and [`Broker::top_up`] compares later.
     async fn compare(&self, attempt: &Attempt<'_>, leased: Leased) -> Result<Option<Leased>> {
         let Attempt { counter, condition, .. } = attempt;
         let Some(snapshot) = self.read_ledger_if_prompt(counter.id()).await? else {

@@ -1,8 +1,8 @@
 //! Taking a number inside an application's own transaction, so that a rollback returns it.
 //!
-//! One statement does that, under the conditions of `decide::shortcut`. If they fail, the state
-//! machine mends what it can through our own connection, which commits at once. Only on SQLite,
-//! where the open transaction shuts that out, does it work within the transaction.
+//! It locks the counter's row and advances it, under the conditions of `decide::shortcut`. If
+//! they fail, the state machine mends what it can through our own connection, which commits at once.
+//! Only on SQLite, where the open transaction shuts that out, does it work within the transaction.
 
 use std::sync::Arc;
 

@@ -93,7 +93,8 @@ fn disk(so_far: Disk, server: &Server) -> Disk {
 
 /// The record in a new floor epoch, in which every counter that may have been used needs a floor.
 pub(crate) fn doubted(view: &View, cause: Cause) -> Record {
-    // A restart on top of a known loss must not pass for a mere restart.
+    // A known loss that has no floor yet stays the cause. Were it replaced by `NewLineage`, the
+    // user's word that a restart lost nothing would lift it.
     let epoch = view.cell.guard.as_ref().map(|guard| guard.floor_epoch);
     let has_resumed = !view.record.definition.partitioned && epoch == Some(view.record.floor_epoch);
     let is_unanswered = |doubt: &&Doubt| match doubt.through {

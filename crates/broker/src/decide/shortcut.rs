@@ -81,7 +81,7 @@ pub(crate) fn next_grant(
     let Guard { run, base, ceiling, floor, .. } = *guard;
     let room = Room { step: room.step + room.reserve, ..room };
     let request = lease(in_ledger, id, None, None, room);
-    // The ledger cannot be behind what was granted before, nor lack the counter then.
+    // Refuse a ledger that is below a grant we know of. Make its counter only if we know of none.
     let granted = guard.high_water.max(own.map_or(i64::MIN, |own| own.ceiling));
     LeaseRequest {
         last: request.last.max(granted).max(ceiling),

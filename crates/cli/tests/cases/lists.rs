@@ -122,7 +122,7 @@ fn a_bad_list_or_a_dry_run_changes_nothing() {
     let bad = [
         ("SH-000910\nBJ-000040\nBJ-00O041\nGZ-000003\n", "line 3"),
         ("SH-000910\n41\n", "line 2"),
-        ("SH-000910\n?J-000040\n", "seems garbled"),
+        ("SH-000910\n?J\t?J-000040\n", "seems garbled"),
         ("", "holds no number"),
         (" number \n--------\n(0 rows)\n", "holds no number"),
     ];

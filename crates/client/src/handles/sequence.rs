@@ -90,7 +90,8 @@ impl Sequence {
         self.0.partition(partition).await.map(Sequence)
     }
 
-    /// The next ID of a partition. Once that is open, this takes no lock and allocates nothing.
+    /// The next ID of a partition. While that has IDs buffered, this takes no lock and allocates
+    /// nothing.
     ///
     /// # Errors
     /// As for [`Sequence::partition`].

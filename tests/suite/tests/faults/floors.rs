@@ -9,7 +9,7 @@ use std::{
 };
 
 use idlease_client::{Builder, Cause, Client, Definition, Error, Prefetch};
-use idlease_rig::{Redis, wait_until};
+use idlease_rig::{Proxy, Redis, wait_until};
 use idlease_suite::{SqliteFile, block_on, create_and_open};
 
 use crate::support::*;
@@ -228,4 +228,21 @@ fn a_number_of_a_later_period_is_no_floor_for_this_one() {
 
     assert_fails(patiently(|| numbers.next_blocking()), "needs_floor", &["floor hook", LATER]);
     assert_fails(block_on(client.recover(definition, None, LATER)), "invalid", &[LATER]);
+}
+
+#[test]
+fn a_client_that_was_cut_off_throughout_a_recovery_drops_its_buffer_when_it_returns() {
+    let redis = Redis::start();
+    let proxy = Proxy::to(redis.port());
+    let (away, holder) =
+        create(Client::builder(proxy.redis_url()).prefetch(Prefetch::pinned(1000)));
+    assert_eq!(holder.next_blocking(), Ok(1));
+    proxy.refuse(true);
+    proxy.cut();
+    redis.run(&["FLUSHALL"]);
+    let other = unbuffered(redis.url()).connect_blocking().unwrap();
+    block_on(other.recover(orders().start(1), None, 1)).unwrap();
+    proxy.refuse(false);
+    wait_until("the buffer is dropped", PATIENCE, || away.stats()[0].totals.rollbacks > 0);
+    assert_eq!(stoppage(|| holder.next_blocking()), Cause::Rollback);
 }

@@ -28,7 +28,8 @@
 //! | any | new, and no doubt reaches its period | begin a run |
 //! | lone Redis | of an old primary epoch | begin a run above its high-water mark |
 //! | any | in doubt, and below this client's ceiling | report: raise its high-water mark |
-//! | any | in doubt, or without a value | wait for reports; ask for a floor; begin a run above all |
+//! | any | in doubt | wait for reports; ask for a floor; begin a run above all |
+//! | any | without a value, but with its guard | the same, with no wait: the guard has the highest ceiling |
 //! | any | below a floor | raise it |
 //! | any | dated, never reset, and first used today | note the day in the record |
 //! | SQL | strict, and a Redis holds a grant of it | refuse, unless a floor is given |
