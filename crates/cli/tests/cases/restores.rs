@@ -261,3 +261,20 @@ fn a_ledger_that_is_rebuilt_from_a_redis_without_sequences_may_lack_names() {
     site.ok("init");
     site.refuses("next orders --create", NEEDS_FLOOR, "recover");
 }
+
+#[test]
+fn a_server_whose_file_was_replaced_hands_out_nothing_more() {
+    for_each(["store", "ledger"], |role| {
+        let redis = Redis::start();
+        let site = if role == "store" { Site::sqlite() } else { Site::with_ledger(&redis) };
+        site.ok("create orders");
+        let (backup, server) = (site.read(FILE), site.serve());
+        let used = server.next("orders", "count=100").ids();
+        std::fs::remove_file(site.path(FILE)).unwrap();
+        site.write(FILE, backup);
+        redis.run(&["FLUSHALL"]);
+        site.ok("recover --restored");
+        site.ok(&format!("recover orders --above {}", used[99]));
+        server.next("orders", "count=1").problem(500, "setup");
+    });
+}

@@ -9,7 +9,7 @@
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use futures_util::future::join4;
-use idlease_broker::{Broker, Outcome, Result, backoff};
+use idlease_broker::{Broker, Error, Outcome, Result, backoff};
 use tokio::time::{sleep, timeout};
 
 use super::{
@@ -61,6 +61,10 @@ async fn beat(engine: &Engine, mut mark: String) {
                     tracing::warn!("{error}");
                 }
                 failures += 1;
+                // A file may have been replaced, and its IDs may be leased again.
+                if matches!(error, Error::Setup { .. }) && !std::mem::take(&mut mark).is_empty() {
+                    check_all(engine).await;
+                }
             }
         }
     }

@@ -130,7 +130,12 @@ impl Link {
                     .map(move |()| deliver()),
             );
         };
-        let is_calm = self.world.is_calm() || Instant::now() < *self.calm_until.lock();
+        // A floor reaches a client on another primary only through the ledger.
+        let carries_floors = self.is_ledger
+            && self.world.operator == Operator::SkipsAhead
+            && self.world.has_had_failover();
+        let is_calm =
+            carries_floors || self.world.is_calm() || Instant::now() < *self.calm_until.lock();
         let (delay, luck) = (Duration::from_millis(fastrand::u64(1..30)), fastrand::u8(..48));
         if luck < 3 && !is_calm {
             let relies_on_reports = self.world.setup != Setup::Sql && !self.is_ledger;

@@ -238,6 +238,10 @@ impl World {
         self.state.lock().is_calm = is_calm;
     }
 
+    pub fn has_had_failover(&self) -> bool {
+        self.state.lock().primaries.len() > 1
+    }
+
     pub fn has_had_fault(&self) -> bool {
         self.state.lock().has_had_fault
     }

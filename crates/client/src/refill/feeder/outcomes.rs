@@ -35,6 +35,14 @@ impl Feeder {
             }
             (Outcome::Checked(result), Some(index)) => {
                 self.stocks[index].chores.checked(&result, now.at);
+                // Unlike an outage, this lasts: the client can neither report nor learn of a floor.
+                if let Err(Error::Setup { .. }) = result {
+                    self.drop_through(
+                        index,
+                        i64::MAX,
+                        Some("the store or its ledger refuses this client"),
+                    );
+                }
                 self.note(index, result.as_ref().err());
             }
             (Outcome::ToppedUp(result), Some(index)) => {
