@@ -14,7 +14,9 @@ use crate::redis::{ADMIN, Redis, server_program, try_query};
 use crate::wait::{poll, wait_for};
 
 const SENTINELS: usize = 3;
-const DOWN_AFTER_MS: &str = "500";
+/// A Sentinel may wait a second before it connects to a primary that was just promoted. With less
+/// than that, it takes the new primary for dead too, and fails over again.
+const DOWN_AFTER_MS: &str = "1500";
 const UNHURRIED_MS: &str = "60000";
 /// Sentinel polls a promoted replica once a second, so much less would abort sound failovers.
 const FAILOVER_TIMEOUT: Duration = Duration::from_secs(3);
@@ -89,7 +91,7 @@ impl Sentinels {
 
     /// Cuts every replica's link until [`heal`](Self::heal), so the next failover loses writes.
     ///
-    /// Follow it with [`kill_primary`](Self::kill_primary) within five seconds, or Sentinel finds
+    /// Follow it with [`kill_primary`](Self::kill_primary) within 15 seconds, or Sentinel finds
     /// the replicas too stale to promote. [`fail_over`](Self::fail_over) has no such limit.
     pub fn lag_replicas(&self) {
         self.replicas().into_iter().for_each(Redis::lag);

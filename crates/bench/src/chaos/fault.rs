@@ -34,7 +34,7 @@ pub enum Fault {
     RestartEmpty,
     /// A restart from an old backup
     OldBackup,
-    /// SIGSTOP for up to a second and a half
+    /// SIGSTOP for up to three seconds
     Freeze,
     /// SCRIPT FLUSH
     ScriptFlush,
@@ -106,7 +106,7 @@ impl Servers {
             Fault::Freeze => {
                 let primary = self.group.primary();
                 primary.freeze();
-                let slept = interrupt::sleep(Duration::from_millis(random.u64(200..1500)));
+                let slept = interrupt::sleep(Duration::from_millis(random.u64(200..3000)));
                 primary.thaw();
                 slept?;
             }
