@@ -71,7 +71,8 @@ impl InUse {
                     return Err(at_line(&"it reports an error, so the list may not be whole"));
                 }
                 Err(_) if holds_no_number(line, has_number) => continue,
-                Err(_) if is_earlier => Vec::new(),
+                // A column of integers drops the padding, so the line may be of this definition too.
+                Err(_) if is_earlier => lenient.readings(line).unwrap_or_default(),
                 // A remark with a date in it could pass for a partition and a short serial.
                 Err(error) if line.starts_with('#') => return Err(at_line(&error)),
                 Err(error) => lenient.readings(line).map_err(|_| at_line(&error))?,
@@ -369,6 +370,14 @@ mod tests {
         let definition = Definition::new("n").format("A-{seq:2}");
         assert_eq!(read(&definition, "A-07\nA-012\n"), Ok(vec![(String::new(), 12)]));
         assert_eq!(read(&definition, "A-7\n"), Ok(vec![(String::new(), 7)]));
+    }
+
+    #[test]
+    fn a_number_that_lost_its_padding_counts_though_an_earlier_definition_prints_it() {
+        let earlier = Rules::new(&Definition::new("n")).unwrap();
+        let rules = Rules::new(&Definition::new("n").format("{seq:4}")).unwrap();
+        let found = InUse::new(rules, vec![earlier], Period::NONE).read(&b"9\n23\n"[..]);
+        assert_eq!(found.unwrap().highest.into_values().collect::<Vec<_>>(), [23]);
     }
 
     #[test]
