@@ -27,6 +27,11 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// Whether writes were lost for certain, so that nobody can say otherwise.
+    pub(crate) fn is_known_loss(self) -> bool {
+        matches!(self, Cause::KeysLost | Cause::Rollback)
+    }
+
     /// The variant's name in snake case, for metric labels.
     pub fn code(self) -> &'static str {
         match self {

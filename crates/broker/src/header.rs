@@ -25,6 +25,9 @@ pub(crate) struct SqlHeader {
     pub imports: BTreeSet<String>,
     /// How many names Redis had when this was made as its ledger.
     pub names_to_come: usize,
+    /// How often a Redis in front of it was found empty, or to have lost data.
+    #[serde(default)]
+    pub redis_losses: u64,
 }
 
 /// Whether a SQL store has a record of every name that was ever used with it.
@@ -73,6 +76,12 @@ pub(crate) struct RedisHeader {
     pub file: Option<String>,
     /// The last sign that a copy of the ledger was used with this Redis, for `doctor` to tell.
     pub second_ledger: Option<String>,
+    /// The ledger's `redis_losses` when this Redis's last loss was counted.
+    #[serde(default)]
+    pub losses: u64,
+    /// The lineages in which a loss was counted, the latest first.
+    #[serde(default)]
+    pub lost_in: Vec<String>,
 }
 
 /// Headers came with format 2.

@@ -44,7 +44,7 @@ impl Broker {
         self.peek(&CounterId::of(name)).await?.as_ref().map(check_not_moved).transpose()?;
         // The tombstone is made from the ledger's counters, and those in Redis are then removed.
         if self.ledger.is_some() && self.is_ledger_behind(name).await? {
-            self.repair_ledger(None).await?;
+            self.repair_ledger(None, Cause::Rollback).await?;
         }
         self.amend(name, |view| Ok(Record { state: State::Deleting, ..view.record.clone() }))
             .await?;

@@ -201,7 +201,7 @@ impl Broker {
         {
             // The ledger has a new lineage, and Redis may be able to make up for it.
             let _alone = self.reviewing.lock().await;
-            self.repair_ledger(None).await?;
+            self.repair_ledger(None, Cause::NewLineage).await?;
             return Ok(proves(&self.required_header().await?));
         }
         Ok(proves(&header))
@@ -219,7 +219,7 @@ impl Broker {
         // can come between without spoiling the claim.
         let mut mirror = None;
         if self.ledger.is_some() {
-            self.name_ledger_in_redis().await?;
+            self.name_ledger_in_redis(None).await?;
             let claim = self.store.claim(&view.id.sequence).await?;
             let front = self.store.read(&view.id).await?;
             let buried = front.record.as_ref().filter(|r| !r.is_in_service()).map(|r| r.revision);

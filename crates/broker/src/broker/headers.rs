@@ -37,7 +37,7 @@ impl Broker {
         if !sql.exists().await? {
             return Ok(None);
         }
-        if let Some((_, header)) = read_header(sql).await? {
+        if let Some(header) = self.stored_sql_header().await? {
             return Ok(Some(header));
         }
         let has_sequences = !sql.names().await?.is_empty();
@@ -45,7 +45,12 @@ impl Broker {
         Ok(has_sequences.then(SqlHeader::default))
     }
 
-    /// The same, from a reading that began after this call. Callers who wait together share one.
+    /// The header as it is stored, in tables that are known to exist.
+    pub(super) async fn stored_sql_header(&self) -> Result<Option<SqlHeader>> {
+        Ok(read_header(self.last_word()).await?.map(|(_, header)| header))
+    }
+
+    /// [`Broker::required_header`] from a reading that began after this call. Callers who wait together share one.
     pub(super) async fn fresh_header(&self) -> Result<SqlHeader> {
         let asked = self.header_readings.load(Relaxed);
         let mut last = self.last_header.lock().await;
@@ -76,10 +81,13 @@ impl Broker {
 
     pub(super) async fn accept_place(&self) -> Result<()> {
         let place = self.last_word().place().await?;
-        self.change_sql_header(|header| header.place.clone_from(&place)).await
+        self.change_sql_header(|header| header.place.clone_from(&place)).await.map(drop)
     }
 
-    pub(super) async fn change_sql_header(&self, change: impl Fn(&mut SqlHeader)) -> Result<()> {
+    pub(super) async fn change_sql_header(
+        &self,
+        change: impl Fn(&mut SqlHeader),
+    ) -> Result<SqlHeader> {
         self.change_header(self.last_word(), self.first_header().await?, change).await
     }
 
@@ -90,19 +98,8 @@ impl Broker {
     pub(super) async fn change_redis_header(
         &self,
         change: impl Fn(&mut RedisHeader),
-    ) -> Result<()> {
+    ) -> Result<RedisHeader> {
         self.change_header(self.store(), RedisHeader::default(), change).await
-    }
-
-    /// Keeps clients without the ledger from creating sequences that it would know nothing of.
-    pub(super) async fn name_ledger_in_redis(&self) -> Result<()> {
-        let ledger = self.ledger_id().await?;
-        if self.redis_header().await?.is_some_and(|header| header.ledger == ledger) {
-            return Ok(());
-        }
-        let file = self.ledger_file().await?;
-        self.change_redis_header(|header| (header.ledger, header.file) = (ledger, file.clone()))
-            .await
     }
 
     /// The ledger's path, if it is a file.
@@ -123,12 +120,13 @@ impl Broker {
         }
     }
 
+    /// Returns the header as it was written.
     async fn change_header<Header: Clone + Serialize + DeserializeOwned>(
         &self,
         store: &dyn Store,
         first: Header,
         change: impl Fn(&mut Header),
-    ) -> Result<()> {
+    ) -> Result<Header> {
         let mut rounds = self.rounds();
         loop {
             let (old, header) = read_header(store).await?.unzip();
@@ -136,7 +134,7 @@ impl Broker {
             change(&mut header);
             let new = encode(&header);
             if old.as_ref() == Some(&new) || store.put_header(old.as_deref(), &new).await? {
-                return Ok(());
+                return Ok(header);
             }
             rounds.next().await?;
         }

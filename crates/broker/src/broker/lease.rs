@@ -155,6 +155,7 @@ impl Broker {
             return Ok(None);
         };
         self.mend_header().await?;
+        self.compare_losses().await?;
         let own = counter.last_lease();
         let request = shortcut::next_grant(source, counter.id(), guard, own, attempt.room);
         let taker = request.taker;

@@ -21,6 +21,11 @@ impl CachedRecord {
         self.record.manifest.as_deref()
     }
 
+    /// Whether it is deleted, or has no manifest and took the name of one that was.
+    pub fn was_deleted(&self) -> bool {
+        self.is_deleted() || (self.record.generation > 0 && self.record.manifest.is_none())
+    }
+
     /// Whether only a tombstone is left, or soon will be.
     pub fn is_deleted(&self) -> bool {
         self.record.state != State::Live

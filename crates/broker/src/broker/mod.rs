@@ -11,6 +11,7 @@ mod headers;
 #[cfg(feature = "import")]
 pub mod import;
 mod lease;
+mod losses;
 mod manifest;
 mod partitions;
 mod read;
@@ -84,6 +85,10 @@ pub struct Broker {
     latest_lease: Mutex<Option<(CounterId, i64)>>,
     /// Held while all sequences are looked at, because one has shown that the store went back.
     reviewing: tokio::sync::Mutex<()>,
+    /// Held while a loss of Redis's data is counted, so that many sequences count it once.
+    counting_loss: tokio::sync::Mutex<()>,
+    /// When the ledger was last found to know of each such loss.
+    losses_compared: tokio::sync::Mutex<Option<Instant>>,
     censuses: status::Censuses,
     /// On MySQL, the counters whose row an application's transaction can count on.
     #[cfg(feature = "sql")]
@@ -122,6 +127,8 @@ impl Broker {
             ledger_away_until: Mutex::default(),
             latest_lease: Mutex::default(),
             reviewing: tokio::sync::Mutex::default(),
+            counting_loss: tokio::sync::Mutex::default(),
+            losses_compared: tokio::sync::Mutex::default(),
             censuses: Mutex::default(),
             #[cfg(feature = "sql")]
             rows_for_transactions: Mutex::default(),

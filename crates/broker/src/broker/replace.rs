@@ -88,7 +88,7 @@ impl Broker {
                 && !record::is_stopped_for_all(&view)
             {
                 rounds.next().await?;
-                let write = view.record_write(record::doubted(&view, Cause::NewLineage));
+                let write = view.record_write(record::doubted(&view, Cause::Rollback));
                 self.write_at(Place::Ledger, &write).await?;
             }
         }

@@ -2,9 +2,13 @@
 
 use serde::Serialize;
 
-use super::Broker;
+use super::{
+    Broker,
+    settle::{WentBack, pause_for},
+};
 use crate::{
     Advice, Cause, Error, Result,
+    cached::is_ahead,
     decide::{
         View, counter, merge,
         record::{self, REPORT_WINDOW},
@@ -43,13 +47,18 @@ impl Broker {
         let is_made = !self.is_set_up().await?;
         if is_made {
             if self.ledger.is_some() {
-                self.check_no_other_ledger().await?;
+                self.check_other_ledger_is_lost().await?;
             }
             self.make(SqlHeader { names: Names::Some, ..SqlHeader::default() }).await?;
+            // Running clients may have kept the lost ledger's sequences in Redis.
+            self.init().await?;
         }
         self.accept_database().await?;
-        self.stop_all(Cause::Rollback, None).await?;
-        super::settle::pause_for(REPORT_WINDOW).await;
+        let losses = self.losses_unknown_to_ledger().await?;
+        self.stop_all_and_wait().await?;
+        if let Some(losses) = losses {
+            self.accept_losses(losses).await?;
+        }
         if self.last_word().is_redis() && self.names().await?.is_empty() {
             let advice = self.advise(Advice::PassLedger);
             let cause =
@@ -60,10 +69,33 @@ impl Broker {
         Ok(StoreReport { is_made, other_prefixes, ..self.report().await? })
     }
 
+    /// A lone Redis may lose the stops before a client has seen them, or be given a record by a
+    /// client only during the wait. That client keeps its buffer, so it is stopped again.
+    async fn stop_all_and_wait(&self) -> Result<()> {
+        let mut rounds = self.rounds();
+        loop {
+            rounds.next().await?;
+            self.stop_all(Cause::Rollback, None).await?;
+            pause_for(REPORT_WINDOW).await;
+            if !self.last_word().is_redis() {
+                return Ok(());
+            }
+            let have_held = self.each_name(async |name| {
+                let view = self.peek(&CounterId::of(&name)).await?;
+                let record = view.map(|view| view.record).filter(|record| record.is_in_service());
+                Ok(record.is_none_or(|r| r.doubt.is_some_and(|d| d.cause == Cause::Rollback)))
+            });
+            if !have_held.await?.contains(&false) {
+                return Ok(());
+            }
+        }
+    }
+
     /// Resumes every sequence that stopped only because of a new lineage, on the user's word that
     /// no write was lost. One that is known to have lost some stays stopped.
     pub async fn recover_nothing_lost(&self) -> Result<StoreReport> {
         self.accept_database().await?;
+        self.compare_losses().await?;
         self.each_name(async |name| {
             let resumed = |view: &View| {
                 let is_liftable = record::open_doubt(view) == Some(Cause::NewLineage);
@@ -109,6 +141,7 @@ impl Broker {
             }
         })
         .await
+        .map(drop)
     }
 
     /// Puts every sequence but one in doubt. The header goes first, so that no name which the
@@ -131,10 +164,10 @@ impl Broker {
 
     /// Follows up on one sequence that has shown that the SQL store or the ledger went back. If
     /// Redis made up for that, it may for the others too; if not, they all stop.
-    pub(super) async fn review_others(&self, witness: &str, is_made_up: bool) -> Result<()> {
+    pub(super) async fn review_others(&self, witness: &str, found: WentBack) -> Result<()> {
         let Ok(_alone) = self.reviewing.try_lock() else { return Ok(()) };
-        if !is_made_up {
-            return self.stop_all(Cause::NewLineage, Some(witness)).await;
+        if !found.is_made_up {
+            return self.stop_all(found.cause, Some(witness)).await;
         }
         let timeline = self.timeline().await?;
         let header = self.required_header().await?;
@@ -142,15 +175,15 @@ impl Broker {
             let sign = format!("{} was found behind Redis, and raised", self.last_word().url());
             self.tell_of_second_ledger(self.ledger_id().await?, sign).await;
         }
-        self.repair_ledger(Some(witness)).await?;
+        self.repair_ledger(Some(witness), found.cause).await?;
         self.announce().await
     }
 
     /// Gives a ledger that went back all that Redis has. Names that both have forgotten can be
     /// ruled out only if Redis is whole, which shows in that no sequence had to stop.
-    pub(super) async fn repair_ledger(&self, done: Option<&str>) -> Result<()> {
+    pub(super) async fn repair_ledger(&self, done: Option<&str>, cause: Cause) -> Result<()> {
         let is_running = self.each_name(async |name| {
-            let suspects_ledger = Some(&*name) != done;
+            let suspects_ledger = (Some(&*name) != done).then_some(cause);
             let goal = Goal { depth: Depth::LastWord, suspects_ledger, ..Goal::default() };
             let view = self.settle_alone(&CounterId::of(&name), None, goal).await.0?;
             Ok(view.map(|view| record::open_doubt(&view).is_none()))
@@ -158,7 +191,7 @@ impl Broker {
         let is_running: Vec<_> = is_running.await?.into_iter().flatten().collect();
         match !is_running.is_empty() && is_running.iter().all(|&each| each) {
             true => self.trust_names(false).await,
-            false => self.change_sql_header(|header| header.names = Names::Some).await,
+            false => self.change_sql_header(|header| header.names = Names::Some).await.map(drop),
         }
     }
 
@@ -209,8 +242,9 @@ impl Broker {
                 return Ok(None);
             };
             let view = self.as_reviewed(view).await?;
-            let is_stopped = record::open_doubt(&view).is_some()
-                && succession::is_in_doubt(&view, &self.scan(&view).await?);
+            let is_stopped = is_ahead(&view.rules, view.record.open_from, view.now)
+                || (record::open_doubt(&view).is_some()
+                    && succession::is_in_doubt(&view, &self.scan(&view).await?));
             Ok(Some((name, is_stopped)))
         });
         let mut report = StoreReport::default();

@@ -35,9 +35,15 @@ struct Settling<'a> {
     counter: Option<&'a Counter>,
     goal: Goal,
     notes: Notes,
-    /// `Some` once the SQL store or the ledger is found to have lost writes: `true` if Redis could
-    /// supply them, and `false` if every sequence must stop.
-    went_back: Option<bool>,
+    went_back: Option<WentBack>,
+}
+
+/// The finding that the SQL store or the ledger has lost writes, or may have.
+#[derive(Clone, Copy)]
+pub(super) struct WentBack {
+    pub cause: Cause,
+    /// Whether Redis could supply them. If not, every sequence must stop.
+    pub is_made_up: bool,
 }
 
 /// A transaction that keeps our own connections from writing, as one on SQLite does.
@@ -77,10 +83,13 @@ impl Broker {
         counter: Option<&Counter>,
         goal: Goal,
     ) -> Result<Option<View>> {
+        if goal.depth == Depth::LastWord {
+            self.compare_losses().await?;
+        }
         let (outcome, went_back) = self.settle_alone(id, counter, goal).await;
         // All sequences of a store go back together.
-        if let Some(is_made_up) = went_back
-            && let Err(error) = Box::pin(self.review_others(&id.sequence, is_made_up)).await
+        if let Some(went_back) = went_back
+            && let Err(error) = Box::pin(self.review_others(&id.sequence, went_back)).await
         {
             tracing::warn!(
                 "other sequences may have gone back too, and were not all checked: {error}"
@@ -95,7 +104,7 @@ impl Broker {
         id: &CounterId,
         counter: Option<&Counter>,
         goal: Goal,
-    ) -> (Result<Option<View>>, Option<bool>) {
+    ) -> (Result<Option<View>>, Option<WentBack>) {
         let mut settling = Settling::new(self, id, counter, goal);
         (Box::pin(settling.run()).await, settling.went_back)
     }
@@ -209,6 +218,11 @@ impl<'a> Settling<'a> {
     async fn carry_out(&mut self, step: Step, facts: &mut Facts) -> Result<Then> {
         let broker = self.broker;
         let mut has_waited = false;
+        if let Step::Write(_, write, Event::MirroredAfterLoss)
+        | Step::Create(_, write, Event::MirroredAfterLoss) = &step
+        {
+            broker.name_ledger_in_redis(write.lineage.as_ref()).await?;
+        }
         match step {
             Step::Done(view) => {
                 let sound = view.as_deref().filter(|v| v.record.is_in_service() && !v.is_closed());
@@ -232,14 +246,13 @@ impl<'a> Settling<'a> {
                 return Err(Error::unavailable(broker.store.url(), cause));
             }
             Step::Create(place, write, event) => {
-                if place == Place::Store && broker.ledger.is_some() {
-                    broker.name_ledger_in_redis().await?;
-                }
                 if broker.create_at(place, *write).await? {
                     self.note(event, place, facts);
                 }
             }
             Step::TakeGrant(grant, writes) => {
+                // If this stops the sequence, the write fails on the record's revision.
+                broker.compare_losses().await?;
                 if broker.write_at(Place::Ledger, &writes[0]).await? {
                     self.notes.taken = Some(grant);
                     if broker.store.write(&writes[1]).await? {
@@ -315,23 +328,25 @@ impl<'a> Settling<'a> {
         let (store, sequence) = (self.broker.at(place).url(), &*self.id.sequence);
         let warn = |cause: Cause| tracing::warn!(store, sequence, "a floor is needed: {cause}");
         match event {
-            Event::None => {}
+            Event::None | Event::MirroredAfterLoss => {}
             Event::Doubted(cause) => {
                 warn(cause);
                 let is_sql = place == Place::Ledger || facts.store.server.is_none();
-                self.went_back =
-                    self.went_back.or((is_sql && cause == Cause::Rollback).then_some(false));
+                if is_sql && cause == Cause::Rollback {
+                    self.went_back.get_or_insert(WentBack { cause, is_made_up: false });
+                }
             }
             Event::Resumed(resumed) => {
                 _ = self.counter.inspect(|counter| counter.recovered(resumed))
             }
             Event::Joined(revision) => self.notes.merged = Some(revision),
-            Event::Repaired { revision, is_believed, stopped_by } => {
+            Event::Repaired { cause, revision, is_believed, stopped_by } => {
                 stopped_by.map_or_else(
                     || tracing::warn!(store, sequence, "the ledger was raised from Redis"),
                     warn,
                 );
-                (self.notes.merged, self.went_back) = (Some(revision), Some(is_believed));
+                self.notes.merged = Some(revision);
+                self.went_back = Some(WentBack { cause, is_made_up: is_believed });
             }
         }
     }

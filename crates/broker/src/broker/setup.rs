@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Broker, StoreReport, headers::encode};
 use crate::{
-    Advice,
+    Advice, Cause,
     decide::{
         View, record,
         step::{Depth, Goal},
@@ -117,6 +117,7 @@ impl Broker {
             self.make(SqlHeader { names, names_to_come, ..first }).await?;
         }
         let ledger = self.ledger_id().await?;
+        self.compare_losses().await?;
         if replaces_ledger && self.check_no_other_ledger().await.is_err() {
             self.change_sql_header(|header| {
                 if header.names == Names::All {
@@ -143,7 +144,7 @@ impl Broker {
         let (foreign, (behind, after_loss)): (Vec<_>, (Vec<_>, Vec<_>)) =
             found.await?.into_iter().unzip();
         if behind.contains(&true) {
-            self.repair_ledger(None).await?;
+            self.repair_ledger(None, Cause::Rollback).await?;
         }
         // Only a ledger can show that no name is missing, so one that replaces another never can.
         let had_other = self.redis_header().await?.is_some_and(|header| header.ledger != ledger);
@@ -160,7 +161,7 @@ impl Broker {
             lost.iter().for_each(|name| header.note_lost(name));
         })
         .await?;
-        self.name_ledger_in_redis().await?;
+        self.name_ledger_in_redis(None).await?;
         self.change_redis_header(|header| header.second_ledger = None).await?;
         Ok(StoreReport {
             is_made,

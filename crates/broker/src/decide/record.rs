@@ -102,8 +102,7 @@ pub(crate) fn doubted(view: &View, cause: Cause) -> Record {
         through => through == Period::LAST,
     };
     let unanswered = view.record.doubt.as_ref().filter(is_unanswered);
-    let is_known_loss = |earlier: &Cause| matches!(earlier, Cause::KeysLost | Cause::Rollback);
-    let earlier = unanswered.map(|doubt| doubt.cause).filter(is_known_loss);
+    let earlier = unanswered.map(|doubt| doubt.cause).filter(|earlier| earlier.is_known_loss());
     let cause = earlier.filter(|_| cause == Cause::NewLineage).unwrap_or(cause);
 
     let through = if view.rules.reset() == Unit::Never { Period::NONE } else { Period::LAST };

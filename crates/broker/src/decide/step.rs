@@ -66,8 +66,8 @@ pub(crate) struct Goal {
     pub keeps_floor: bool,
     /// A grant that the caller took, and could not put in force.
     pub taken: Option<Grant>,
-    /// Whether another sequence has shown that the ledger went back.
-    pub suspects_ledger: bool,
+    /// Why the ledger may have gone back, if something other than this sequence has shown that.
+    pub suspects_ledger: Option<Cause>,
     /// Whether the user has said that this ledger replaces the one that Redis names.
     pub replaces_ledger: bool,
 }
@@ -165,8 +165,12 @@ pub(crate) enum Event {
     Resumed(Resumed),
     /// The ledger was given the counters of a lone Redis's record.
     Joined(Revision),
+    /// Redis had lost the record, or may have lost leases, and was given the ledger's.
+    MirroredAfterLoss,
     /// The ledger went back, and was given what Redis has.
     Repaired {
+        /// `Rollback` if it is known to have lost writes, `NewLineage` if it may have.
+        cause: Cause,
         /// That of the record in Redis.
         revision: Revision,
         /// Whether Redis showed no sign of having gone back too.

@@ -207,8 +207,8 @@ fn describe(place: Place, write: &Write, event: Event) -> String {
         Event::Repaired { stopped_by, .. } => {
             format!("repair, stopped: {}", stopped_by.map_or("no", Cause::code))
         }
-        Event::None if write.record.is_some() => "record".to_owned(),
-        Event::None => "counter".to_owned(),
+        Event::None | Event::MirroredAfterLoss if write.record.is_some() => "record".to_owned(),
+        Event::None | Event::MirroredAfterLoss => "counter".to_owned(),
     };
     if place == Place::Ledger { format!("ledger {what}") } else { what }
 }

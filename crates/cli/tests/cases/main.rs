@@ -4,6 +4,7 @@
 //! to see that a test fails on a release which had the fault.
 
 mod clocks;
+mod double_losses;
 mod empty_places;
 mod floors;
 mod gaps;

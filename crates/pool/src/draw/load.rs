@@ -115,7 +115,7 @@ impl Pool {
 
     async fn plan(&self, codes: &Codes) -> Result<Plan> {
         let known = self.record().await?;
-        if known.as_ref().is_some_and(|known| known.is_deleted()) {
+        if known.as_ref().is_some_and(|known| known.was_deleted()) {
             return Err(self.conflict(
                 "was deleted, and a new pool of its name could repeat its codes; use another name",
             ));

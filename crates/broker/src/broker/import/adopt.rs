@@ -80,7 +80,10 @@ impl Broker {
                 ));
             }
             None => Action::Create,
-            Some(view) if !view.rules.is_like(&rules) || series.differs_in_manifest(&view) => {
+            Some(view) if series.differs_in_manifest(&view) => {
+                return Err(Error::conflict(name, "has other contents here than there"));
+            }
+            Some(view) if !view.rules.is_like(&rules) => {
                 let [here, there] =
                     [&view.record.definition, rules.definition()].map(|d| self.describe(d));
                 return Err(Error::conflict(

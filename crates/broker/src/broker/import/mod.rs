@@ -246,7 +246,11 @@ impl Broker {
 
     /// Keeps `ensure` from making a name anew that is on its way here, or that the source had lost.
     async fn note_import(&self, change: impl Fn(&mut SqlHeader)) -> Result<()> {
-        if self.last_word().is_redis() { Ok(()) } else { self.change_sql_header(change).await }
+        if self.last_word().is_redis() {
+            Ok(())
+        } else {
+            self.change_sql_header(change).await.map(drop)
+        }
     }
 
     async fn retire_all(

@@ -21,7 +21,9 @@
 //! | with ledger | needs the ledger, which this client lacks | refuse |
 //! | with ledger | names another ledger | refuse, unless the user replaces that one |
 //! | with ledger | the ledger is behind it, or has a new lineage | repair the ledger from Redis; doubt what Redis cannot show |
-//! | with ledger | missing, of an old lineage, or out of date | mirror the ledger's; new primary epoch, unless only out of date |
+//! | with ledger | the ledger lacks it, and was stopped for a loss | give it to the ledger, in doubt |
+//! | with ledger | out of date | mirror the ledger's |
+//! | with ledger | missing, or of an old lineage | count the loss; mirror the ledger's, in a new primary epoch |
 //! | any | a date before the one to be printed is still open | close it |
 //! | **The counter that has the last word** | | |
 //! | any | behind a witness | doubt; for a ledger, repair as above |

@@ -7,7 +7,7 @@ use crate::{
         View, grant, merge, record,
         step::{Event, Facts, Need, Place, Refusal, Role, Step},
     },
-    header::SqlHeader,
+    header::{Names, SqlHeader},
     record::{LedgerLink, Record, State},
     store::Snapshot,
     token::LedgerId,
@@ -135,34 +135,48 @@ impl Machine<'_> {
     fn ledger_record(&self, in_redis: Option<&View>) -> Sound<Option<View>> {
         let ledger = self.ledger()?;
         let in_ledger = View::of(&self.facts.id, ledger)?;
-        let is_suspect =
-            (self.goal.suspects_ledger || self.names_other_ledger()) && self.notes.merged.is_none();
-        match (in_redis, &in_ledger) {
-            (Some(in_redis), None) if self.names_other_ledger() => {
-                return Err(self.repair(in_redis, Cause::NewLineage, true)?);
+        // A ledger that replaces another is known to lack what that one had.
+        let suspicion = self.names_other_ledger().then_some(Cause::Rollback);
+        let suspicion =
+            suspicion.or(self.goal.suspects_ledger).filter(|_| self.notes.merged.is_none());
+        match (in_redis, &in_ledger, suspicion) {
+            (Some(in_redis), in_ledger, _)
+                if in_ledger.as_ref().is_none_or(|held| merge::is_ahead(in_redis, held)) =>
+            {
+                let believes_redis = self.may_bring_back(in_redis, in_ledger.as_ref())?;
+                return Err(self.repair(in_redis, Cause::Rollback, believes_redis)?);
             }
-            (Some(in_redis), None) => return Err(self.repair(in_redis, Cause::Rollback, true)?),
-            (Some(in_redis), Some(in_ledger)) if merge::is_ahead(in_redis, in_ledger) => {
-                return Err(self.repair(in_redis, Cause::Rollback, true)?);
-            }
-            (Some(in_redis), Some(in_ledger)) => {
+            (Some(in_redis), Some(in_ledger), _) => {
                 let review = record::review(in_ledger, self.header_for(in_ledger)?);
-                if is_suspect || matches!(review, Some(Err(_))) {
-                    return Err(self.repair(in_redis, Cause::NewLineage, true)?);
+                if let Some(cause) = suspicion.or(review.and_then(Result::err)) {
+                    return Err(self.repair(in_redis, cause, true)?);
                 }
             }
-            (None, Some(in_ledger)) if is_suspect && in_ledger.record.state != State::Deleted => {
-                let write = in_ledger.record_write(record::doubted(in_ledger, Cause::NewLineage));
+            (None, Some(in_ledger), Some(cause)) if in_ledger.record.state != State::Deleted => {
+                let write = in_ledger.record_write(record::doubted(in_ledger, cause));
                 let event = Event::Repaired {
+                    cause,
                     revision: in_ledger.record.revision,
                     is_believed: false,
-                    stopped_by: Some(Cause::NewLineage),
+                    stopped_by: Some(cause),
                 };
                 return Err(Step::Write(Place::Ledger, Box::new(write), event));
             }
-            (None, _) => {}
+            _ => {}
         }
         self.own_record(Place::Ledger, ledger, self.facts.cached.as_ref())
+    }
+
+    /// Whether a sequence that the ledger lacks may run on Redis's word. It may not once the ledger
+    /// was stopped for a loss: the leases that it lacks may have gone through another Redis.
+    fn may_bring_back(&self, in_redis: &View, in_ledger: Option<&View>) -> Sound<bool> {
+        let held = in_ledger.map(|view| &view.record);
+        if held.is_some_and(|held| held.id == in_redis.record.id) {
+            return Ok(true);
+        }
+        let header = self.facts.header.as_ref().ok_or(Step::Read(Need::Header))?;
+        let doubt = held.and_then(|held| held.doubt.as_ref());
+        Ok(header.names != Names::Some && !doubt.is_some_and(|doubt| doubt.cause.is_known_loss()))
     }
 
     /// Gives a ledger that went back what Redis has. Unless `believes_redis`, Redis has been seen
@@ -189,6 +203,7 @@ impl Machine<'_> {
             self.facts.own_time,
         );
         let event = Event::Repaired {
+            cause,
             revision: in_redis.record.revision,
             is_believed: believes_redis && grant::is_intact(in_redis),
             stopped_by: merged.stopped_by,
@@ -201,8 +216,19 @@ impl Machine<'_> {
         let view = in_redis.unwrap_or(&vacant);
         let record = grant::mirror(view, in_redis.is_some(), &in_ledger.record, self.ledger_id());
         Ok(match in_redis {
-            Some(view) => Step::write(Place::Store, view.record_write(record)),
-            None => Step::Create(Place::Store, Box::new(view.first_write(record)), Event::None),
+            Some(view) if grant::is_intact(view) => {
+                Step::write(Place::Store, view.record_write(record))
+            }
+            Some(view) => Step::Write(
+                Place::Store,
+                Box::new(view.record_write(record)),
+                Event::MirroredAfterLoss,
+            ),
+            None => Step::Create(
+                Place::Store,
+                Box::new(view.first_write(record)),
+                Event::MirroredAfterLoss,
+            ),
         })
     }
 

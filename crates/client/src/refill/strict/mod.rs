@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use idlease_broker::{Counter, Error};
+use idlease_broker::{CachedRecord, Counter, Error};
 use tokio::{sync::watch, time::Instant};
 
 use self::line::{Context, Line};
@@ -101,7 +101,7 @@ impl StrictFeeder {
         let moment = Moment { step: self.steps, at, date };
         self.whole.sequence.totals.lock().waits += self.arrived.len() as u64;
         for waiter in std::mem::take(&mut self.arrived) {
-            self.line_up(Waiter { since: Some(moment), ..waiter }, at);
+            self.line_up(Waiter { since: Some(moment), ..waiter }, &known, at);
         }
 
         let has_changed = self.engine.has_changed(&mut self.changes);
@@ -154,15 +154,14 @@ impl StrictFeeder {
         }
     }
 
-    fn line_up(&mut self, waiter: Waiter, now: Instant) {
-        let known = self.whole.sequence.known();
+    fn line_up(&mut self, waiter: Waiter, known: &Arc<CachedRecord>, now: Instant) {
         let spelling = waiter.partition.as_deref().unwrap_or_default();
         let name = known.rules().partition_key(spelling);
         let key = match self.lines.get_key_value(&*name) {
             Some((key, _)) => key.clone(),
             None => {
-                let counter = Counter::new(&known, waiter.partition.clone(), self.calendar.period);
-                let key = counter.id().partition.clone().unwrap_or_default();
+                let counter = Counter::new(known, waiter.partition.clone(), self.calendar.period);
+                let key = key_of(&counter);
                 self.lines.insert(key.clone(), Line::new(counter, waiter.partition.clone(), now));
                 self.order.push_back(key.clone());
                 key
@@ -196,6 +195,10 @@ impl StrictFeeder {
     }
 }
 
+fn key_of(counter: &Counter) -> Key {
+    counter.id().partition.clone().unwrap_or_default()
+}
+
 impl Feed for StrictFeeder {
     fn step(&mut self, now: &dyn Fn() -> Now) -> Step {
         let Some(refusal) = self.whole.collect(&mut self.arrived) else { return self.work(now()) };
@@ -219,7 +222,7 @@ impl Feed for StrictFeeder {
                 result.into_iter().for_each(|known| sequence.set_known(known));
             }
             outcome => {
-                let key = held.counter.id().partition.clone().unwrap_or_default();
+                let key = key_of(&held.counter);
                 if let Some(line) = self.lines.get_mut(&key) {
                     line.finish(engine, sequence, &self.calendar, Done { held, outcome }, now);
                     self.due.push(key);
