@@ -17,7 +17,7 @@ use crate::{
     },
     header::{Names, SqlHeader},
     lineage::Timeline,
-    record::State,
+    record::{Record, State},
     store::CounterId,
 };
 
@@ -69,26 +69,34 @@ impl Broker {
         Ok(StoreReport { is_made, other_prefixes, ..self.report().await? })
     }
 
-    /// A lone Redis may lose the stops before a client has seen them, or be given a record by a
-    /// client only during the wait. That client keeps its buffer, so it is stopped again.
+    /// A lone Redis may lose a stop before a client has seen it, or get a lost record back from a
+    /// client only during the wait. That client keeps its buffer, so all is then stopped again.
     async fn stop_all_and_wait(&self) -> Result<()> {
         let mut rounds = self.rounds();
         loop {
             rounds.next().await?;
             self.stop_all(Cause::Rollback, None).await?;
-            pause_for(REPORT_WINDOW).await;
             if !self.last_word().is_redis() {
+                pause_for(REPORT_WINDOW).await;
                 return Ok(());
             }
-            let have_held = self.each_name(async |name| {
-                let view = self.peek(&CounterId::of(&name)).await?;
-                let record = view.map(|view| view.record).filter(|record| record.is_in_service());
-                Ok(record.is_none_or(|r| r.doubt.is_some_and(|d| d.cause == Cause::Rollback)))
-            });
-            if !have_held.await?.contains(&false) {
+            let (mark, stops) = (self.store.pulse().await?.mark, self.stops().await?);
+            pause_for(REPORT_WINDOW).await;
+            let are_stopped = stops.iter().flatten().all(|&cause| cause == Some(Cause::Rollback));
+            if are_stopped && stops == self.stops().await? && mark == self.store.pulse().await?.mark
+            {
                 return Ok(());
             }
         }
+    }
+
+    /// For each name that has a sequence in service: why it was last stopped, if it ever was.
+    async fn stops(&self) -> Result<Vec<Option<Option<Cause>>>> {
+        self.each_name(async |name| {
+            let record = self.peek(&CounterId::of(&name)).await?.map(|view| view.record);
+            Ok(record.filter(Record::is_in_service).map(|record| Some(record.doubt?.cause)))
+        })
+        .await
     }
 
     /// Resumes every sequence that stopped only because of a new lineage, on the user's word that
