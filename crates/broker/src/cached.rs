@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use crate::{
-    Cause, Millis, Period, Rules,
+    Cause, Millis, Period, Rules, Unit,
     decide::{View, record},
     error::{Error, Result},
     record::Record,
@@ -41,7 +41,7 @@ impl CachedRecord {
     }
 
     /// Whether a counter that is sound under `other` is so under this one too.
-    pub(crate) fn continues(&self, other: &CachedRecord) -> bool {
+    pub fn continues(&self, other: &CachedRecord) -> bool {
         let epochs = |record: &Record| (record.id, record.floor_epoch, record.primary_epoch);
         self.is_sound
             && epochs(&self.record) == epochs(&other.record)
@@ -84,6 +84,14 @@ impl CachedRecord {
             return Err(Error::conflict(&self.record.definition.name, reason));
         }
         Ok(())
+    }
+
+    /// What a number of a document's date prints, with `now` as the store's time. It fails, with
+    /// the dates that are allowed, if that one is closed or yet to come.
+    pub fn named_date(&self, day: jiff::civil::Date, now: Millis) -> Result<Period> {
+        check_clock(&self.rules, self.open_from(), now)?;
+        let today = self.rules.calendar().period(now, Unit::Day).max(self.open_from());
+        self.rules.named_date(day, self.record.first_open(&self.rules, now), today)
     }
 
     /// Whether counters of periods before `period` may still be in the store.

@@ -1,7 +1,9 @@
 //! Which period a moment lies in.
 //!
 //! Periods never run backwards: while a zone repeats an hour, its calendar stands still at the
-//! last second of the first pass.
+//! last second of the first pass. So it does after a change to a zone whose clocks are behind.
+
+use std::sync::Arc;
 
 use jiff::{
     SignedDuration, Span, Timestamp,
@@ -22,19 +24,26 @@ const END_OF_TIME: Millis = 253_370_764_800_000;
 
 const SECOND: SignedDuration = SignedDuration::from_secs(1);
 
-/// The calendar of one time zone.
+/// The calendar of a sequence's time zone, and of those that it had before.
 #[derive(Clone, Debug)]
 pub struct Calendar {
     zone: TimeZone,
+    /// The calendar that held before this zone did, and when that ended.
+    earlier: Option<Arc<(Calendar, Millis)>>,
 }
 
 impl Calendar {
-    pub(crate) const UTC: Calendar = Calendar { zone: TimeZone::UTC };
+    pub(crate) const UTC: Calendar = Calendar { zone: TimeZone::UTC, earlier: None };
+
+    /// This calendar until `time`, and the zone of `later` from then on.
+    pub(crate) fn followed_by(self, time: Millis, later: &Calendar) -> Calendar {
+        Calendar { zone: later.zone.clone(), earlier: Some(Arc::new((self, time))) }
+    }
 
     /// Looks the zone up in the rules compiled in, so hosts need no zone files.
     pub(crate) fn new(zone: &str) -> Result<Calendar> {
         match TimeZoneDatabase::bundled().get(zone) {
-            Ok(found) if !found.is_unknown() => Ok(Calendar { zone: found }),
+            Ok(found) if !found.is_unknown() => Ok(Calendar { zone: found, earlier: None }),
             _ => invalid!(
                 "unknown time zone {:?}; use an IANA name such as UTC or Asia/Shanghai",
                 zone.chars().take(64).collect::<String>()
@@ -44,17 +53,30 @@ impl Calendar {
 
     /// The period of this `unit` that `time` lies in.
     pub fn period(&self, time: Millis, unit: Unit) -> Period {
-        let time = Timestamp::from_millisecond(time.clamp(0, END_OF_TIME)).unwrap_or_default();
-        Period::of(self.civil(time), unit)
+        let moment = Timestamp::from_millisecond(time.clamp(0, END_OF_TIME)).unwrap_or_default();
+        let own = || Period::of(self.civil(moment), unit);
+        match self.earlier.as_deref() {
+            None => own(),
+            Some((earlier, ended)) if time < *ended => earlier.period(time, unit),
+            Some((earlier, ended)) => earlier.period(*ended, unit).max(own()),
+        }
     }
 
     /// The first moment after `period`.
     pub fn end(&self, period: Period) -> Millis {
+        match self.earlier.as_deref().map(|(earlier, ended)| (earlier.end(period), *ended)) {
+            None => self.end_in_zone(period),
+            Some((end, ended)) if end <= ended => end,
+            Some((_, ended)) => self.end_in_zone(period).max(ended),
+        }
+    }
+
+    fn end_in_zone(&self, period: Period) -> Millis {
         let length = match period.unit() {
             Unit::Never => return Millis::MAX,
             Unit::Year => Span::new().years(1),
             Unit::Month => Span::new().months(1),
-            Unit::Day => Span::new().days(1),
+            Unit::Quarter | Unit::Week | Unit::Day => Span::new().days(1),
             Unit::Hour => Span::new().hours(1),
             Unit::Minute => Span::new().minutes(1),
             Unit::Second => Span::new().seconds(1),

@@ -137,10 +137,10 @@ impl Counter {
         let (known, period) = (self.known(), self.id.period);
         let rules = known.rules();
         // A date that is finer than the period is printed only when a number is taken.
-        let text = |serial: i64| match rules.printed() == rules.reset() {
+        let text = |serial: i64| match rules.prints_in_order(period) {
             true => {
-                let width = rules.width(period).unwrap_or(0);
-                rules.number(PartitionName::new(self.spelling()), period, serial, width).to_string()
+                let partition = PartitionName::new(self.spelling());
+                rules.layout(period).number(partition, period, serial).to_string()
             }
             false => format!("serial {serial}"),
         };

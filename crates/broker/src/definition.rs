@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Floor, Number, Period, Result, Rules, Unit};
+use crate::{
+    Floor, Millis, Number, Period, Result, Rules, Unit, format::scramble::Key, record::is_default,
+};
 
 /// The definition of a sequence. It is checked when it is first used.
 ///
@@ -42,6 +44,24 @@ pub struct Definition {
     pub stride: i64,
     /// What every ID leaves when divided by the stride.
     pub offset: i64,
+    /// The day on which years and their quarters begin, as `04-01`, unless that is 1 January.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub year_starts: Option<String>,
+    /// How long a period stays open after it has ended, as `45d`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backdate: Option<String>,
+    /// Whether serials are printed through a keyed permutation.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scrambled: bool,
+    /// How it printed before each `alter` of its format or zone, the earliest first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) editions: Vec<Edition>,
+    /// Its maximum before each `alter` that lowered it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) lowered_from: Vec<Exact>,
+    /// A copy of its record's, in a definition that was read from a store.
+    #[serde(skip)]
+    pub(crate) key: Uncompared<Option<Key>>,
     /// The widths that the serial had before `alter`, each with the first period that outgrew it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) narrower: Vec<(u8, Period)>,
@@ -53,6 +73,23 @@ pub struct Definition {
     #[serde(skip)]
     pub(crate) start_was_set: Uncompared<bool>,
 }
+
+/// A format and a zone that a sequence had, or has until its next period.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Edition {
+    pub format: String,
+    pub timezone: Option<String>,
+    pub narrower: Vec<(u8, Period)>,
+    /// The first period that it does not print; none if the serial never restarts.
+    pub until: Period,
+    /// When its zone ends.
+    pub ended: Millis,
+}
+
+/// An ID as it is stored, in a list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Exact(#[serde(with = "crate::exact")] pub i64);
 
 fn does_not_fold(choice: &Uncompared<Option<bool>>) -> bool {
     choice.0 != Some(true)
@@ -84,6 +121,12 @@ impl Definition {
             strict: false,
             stride: 1,
             offset: 0,
+            year_starts: None,
+            backdate: None,
+            scrambled: false,
+            editions: Vec::new(),
+            lowered_from: Vec::new(),
+            key: Uncompared(None),
             narrower: Vec::new(),
             folds_partitions: Uncompared(None),
             above: None,
@@ -114,6 +157,23 @@ impl Definition {
     /// Restarts the serial less often than the finest unit printed.
     pub fn reset(self, reset: Unit) -> Definition {
         Definition { reset: Some(reset), ..self }
+    }
+
+    /// Sets the day on which years and their quarters begin, as `04-01`.
+    pub fn year_starts(self, month_and_day: impl Into<String>) -> Definition {
+        Definition { year_starts: Some(month_and_day.into()), ..self }
+    }
+
+    /// Keeps each period open for this long after it ends, as `45d`, for numbers that are taken by
+    /// a document's date.
+    pub fn backdate(self, days: impl Into<String>) -> Definition {
+        Definition { backdate: Some(days.into()), ..self }
+    }
+
+    /// Prints each serial through a keyed permutation of its width, so that numbers do not show how
+    /// many came before. It needs the feature `scramble`, and a SQL store or a ledger.
+    pub fn scrambled(self) -> Definition {
+        Definition { scrambled: true, ..self }
     }
 
     /// Gives each partition a counter of its own. `{partition}` in the format implies this.
@@ -158,12 +218,29 @@ impl Definition {
         Rules::new(self)?.render(time.as_millisecond(), partition, serial)
     }
 
-    /// Reads a printed number back, forgiving spaces around it.
+    /// Reads a printed number back, also one from before an alteration. It forgives spaces around
+    /// it, letter case unless the base is 62, and in base 32 the letters that look like 0 and 1.
+    /// A scrambled number needs the definition as it was read from the store.
     ///
     /// # Errors
     /// `Invalid`, with the reason why `text` is not one of this sequence's numbers.
     pub fn parse(&self, text: &str) -> Result<Number> {
-        Rules::new(self)?.parse(text)
+        Rules::new(self)?.parse(None, text)
+    }
+
+    /// The same for a number of this partition. A scrambled one that does not print it needs this.
+    pub fn parse_for(&self, partition: &str, text: &str) -> Result<Number> {
+        Rules::new(self)?.parse(Some(partition), text)
+    }
+
+    /// The highest maximum that it has had.
+    pub(crate) fn highest_max(&self) -> i64 {
+        self.lowered_from.iter().fold(self.max, |highest, max| highest.max(max.0))
+    }
+
+    /// Grows with each alteration that does more than make room.
+    pub(crate) fn changes(&self) -> usize {
+        self.editions.len() + self.lowered_from.len()
     }
 
     /// Whether it says more than a name.
@@ -173,13 +250,44 @@ impl Definition {
     }
 }
 
-/// A change to a sequence in use. Both kinds only make room.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A change to a sequence in use. One that could repeat a number is refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Alteration {
-    /// Raises the largest ID or serial.
+    /// Raises the largest ID or serial, or lowers it as far as what was leased.
     Max(i64),
     /// Widens the serial from the next period on. Without periods, the serial keeps its padding
     /// and may grow to this many digits.
     Width(u8),
+    /// Prints by this format from the next period on, or at once if there are no periods. The
+    /// serial restarts as often as before.
+    Format(String),
+    /// Follows this zone's calendar from the next period on, or at once if there are no periods.
+    Timezone(String),
+    /// Both together, as a format needs that prints a date for the first time.
+    FormatAndTimezone(String, String),
+}
+
+impl Alteration {
+    /// The one alteration that these optional settings ask for.
+    ///
+    /// # Errors
+    /// `Invalid` if they are none, or do not go together.
+    pub fn from_settings(
+        max: Option<i64>,
+        width: Option<u8>,
+        format: Option<String>,
+        timezone: Option<String>,
+    ) -> Result<Alteration> {
+        Ok(match (max, width, format, timezone) {
+            (Some(max), None, None, None) => Alteration::Max(max),
+            (None, Some(width), None, None) => Alteration::Width(width),
+            (None, None, Some(format), None) => Alteration::Format(format),
+            (None, None, None, Some(zone)) => Alteration::Timezone(zone),
+            (None, None, Some(format), Some(zone)) => Alteration::FormatAndTimezone(format, zone),
+            _ => crate::error::invalid!(
+                "alter one thing at a time: the maximum, the width, or the format and the time zone"
+            ),
+        })
+    }
 }

@@ -27,10 +27,19 @@ impl Floor {
         Floor(Kind::Serial(serial))
     }
 
+    /// Whether it says that nothing is in use.
+    pub(crate) fn is_nothing(&self) -> bool {
+        match &self.0 {
+            Kind::Nothing => true,
+            Kind::Printed(text) => text.trim() == "0",
+            Kind::Serial(_) => false,
+        }
+    }
+
     /// The same, where digits that are no number of the sequence stand for a bare serial.
     pub(crate) fn or_serial(self, rules: &Rules) -> Floor {
         match &self.0 {
-            Kind::Printed(text) if rules.parse_loosely(text).is_err() => {
+            Kind::Printed(text) if rules.parse_loosely(None, text).is_err() => {
                 text.trim().parse().map_or(self, Floor::serial)
             }
             _ => self,
@@ -47,6 +56,11 @@ impl Floor {
     ) -> Result<Vouched> {
         let unplaced = |serial| Vouched { partition: None, period: current, serial };
         let text = match &self.0 {
+            _ if rules.definition().scrambled && !self.is_nothing() => invalid!(
+                "the highest of scrambled numbers says nothing of those in use, so it is no floor; \
+                 only the list of all of them is, as `recover --from` takes it"
+            ),
+            _ if rules.definition().scrambled => return Ok(unplaced(None)),
             Kind::Nothing => return Ok(unplaced(None)),
             Kind::Serial(serial @ 0..) => return Ok(unplaced(Some(*serial))),
             Kind::Serial(serial) => invalid!("the floor {serial} is negative"),
@@ -58,7 +72,7 @@ impl Floor {
                 Err(_) => invalid!("the floor {text:.40} is not a 64-bit integer"),
             };
         }
-        match rules.parse_loosely(text) {
+        match rules.parse_loosely(None, text) {
             // Such a number says nothing of the serials that `current` has used.
             Ok(number) if number.period() > Some(current) => invalid!(
                 "the floor {number} lies after the period {current}, which the store's clock is \

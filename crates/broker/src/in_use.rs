@@ -54,7 +54,7 @@ impl InUse {
     /// Its memory grows with the partitions, not with the lines.
     pub fn read(&self, mut input: impl BufRead) -> Result<Found> {
         let mut earlier = vec![None; self.earlier.len()];
-        let (mut highest, mut has_number) = (Highest::new(), false);
+        let (mut highest, mut has_number, mut has_heading) = (Highest::new(), false, false);
         let (mut bytes, mut count, mut after_return) = (Vec::new(), 0_u64, false);
         let lenient = InUse { takes_any_width: true, ..self.clone() };
         while let Some(end) = read_line(&mut input, &mut bytes, count + 1)? {
@@ -66,11 +66,22 @@ impl InUse {
             let line = line.trim_start_matches('\u{feff}');
             let is_earlier = self.note_earlier(line, &mut earlier);
             let numbers = match self.readings(line) {
+                // In another base, a heading can be a number, and one far above all that are in use.
+                Ok(_) if !has_heading && !has_number && !line.contains(char::is_numeric) => {
+                    return Err(at_line(&format!(
+                        "is {:?} a heading? If so, leave it out. If not, put a heading such as \
+                         \"in use:\" above it",
+                        line.trim()
+                    )));
+                }
                 Ok(numbers) => numbers,
                 Err(_) if is_failure(line) => {
                     return Err(at_line(&"it reports an error, so the list may not be whole"));
                 }
-                Err(_) if holds_no_number(line, has_number) => continue,
+                Err(_) if holds_no_number(line, has_number) => {
+                    has_heading |= line.contains(char::is_alphabetic);
+                    continue;
+                }
                 // A column of integers drops the padding, so the line may be of this definition too.
                 Err(_) if is_earlier => lenient.readings(line).unwrap_or_default(),
                 // A remark with a date in it could pass for a partition and a short serial.
@@ -100,8 +111,9 @@ impl InUse {
         let mut is_earlier = false;
         for (rules, known) in self.earlier.iter().zip(known) {
             let last_cell = bare(line).rsplit(SEPARATORS).next().map_or(line, bare);
-            if let Ok(number) =
-                rules.parse_loosely(bare(line)).or_else(|_| rules.parse_loosely(last_cell))
+            if let Ok(number) = rules
+                .parse_loosely(None, bare(line))
+                .or_else(|_| rules.parse_loosely(None, last_cell))
             {
                 let printed = StoredFloor { above: number.serial(), through: number.date };
                 *known = Some(known.map_or(printed, |known| known.join(printed)));
@@ -180,13 +192,11 @@ impl InUse {
 
     /// One number, and the column before it if there is one.
     fn read_cells(&self, column: Option<&str>, text: &str) -> Result<(Key, i64)> {
-        let (printed, period, serial) = match self.takes_any_width {
-            true => self.rules.read_in_any_width(text)?,
-            false => self.rules.read_in_use(text)?,
+        column.filter(|_| !self.rules.prints_partition()).map(name::check_partition).transpose()?;
+        let (partition, period, serial) = match self.takes_any_width {
+            true => self.rules.read_in_any_width(column, text)?,
+            false => self.rules.read_in_use(column, text)?,
         };
-        let column = column.filter(|_| printed.is_none());
-        column.map(name::check_partition).transpose()?;
-        let partition = printed.or(column.map(str::to_owned));
         match (self.rules.definition().partitioned, &partition) {
             (true, None) => invalid!("{text:?} lacks its partition; put that and a tab before it"),
             (false, Some(column)) => {

@@ -5,7 +5,7 @@ use std::{cell::Cell, fmt, ops::Range};
 use crate::{
     PartitionName, Period, Segment, Unit,
     error::{Error, Result},
-    format::Format,
+    format::{Digits, Format, Radix},
 };
 
 /// One number of a sequence, such as `OP2_202012_0000012`. `Display` prints it.
@@ -15,8 +15,24 @@ pub struct Number {
     pub(crate) partition: PartitionName,
     pub(crate) date: Period,
     pub(crate) serial: i64,
-    /// A whole word: with padding, moving a number would stall the processor's store buffer.
-    pub(crate) width: u64,
+}
+
+/// How the numbers of one period are printed. A copy is one word.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout(pub(crate) &'static Format);
+
+impl Layout {
+    /// A number from fields that are known to suit its sequence.
+    #[inline(always)]
+    pub fn number(self, partition: PartitionName, date: Period, serial: i64) -> Number {
+        Number { format: self.0, partition, date, serial }
+    }
+
+    /// Whether `date` is exact enough. One from before an alteration may not be.
+    #[inline(always)]
+    pub fn can_print(self, date: Period) -> bool {
+        !date.is_coarser_than(self.0.printed)
+    }
 }
 
 impl Number {
@@ -28,7 +44,7 @@ impl Number {
 
     /// The period whose counter gave the serial, unless the sequence never restarts.
     pub fn period(&self) -> Option<Period> {
-        (self.format.reset != Unit::Never).then(|| self.date.within(self.format.reset))
+        (self.format.cycle.unit != Unit::Never).then(|| self.format.cycle.of(self.date))
     }
 
     /// The partition, if the sequence has them. After `parse`, only if the format prints it.
@@ -36,11 +52,16 @@ impl Number {
         self.partition.as_str()
     }
 
+    /// The format that it is printed by.
+    pub fn format(&self) -> &str {
+        &self.format.pattern
+    }
+
     /// Appends the number's UTF-8 text to `out`. It allocates only if `out` has less than 40 bytes
     /// to spare beyond that.
     #[inline(always)]
     pub fn write_to(&self, out: &mut Vec<u8>) {
-        self.format.render(out, &self.partition, self.date, self.serial as u64, self.width as u8);
+        self.format.render(out, &self.partition, self.date, self.serial as u64);
     }
 
     /// The number's text. It is what `Display` prints, without the cost of a formatter.
@@ -58,12 +79,18 @@ impl Number {
         Number { serial, ..self.clone() }
     }
 
+    /// The same number, printed with another day. That must lie in its period.
+    pub fn on_day(self, day: jiff::civil::Date) -> Number {
+        Number { date: Period::of(day.into(), self.format.printed), ..self }
+    }
+
     /// Appends this number with each of `serials` in turn, each followed by `separator`.
     ///
-    /// Within a thousand, only the last three digits change. So one thousand is printed, and then
+    /// Within a thousand of a plain serial, only the last three digits change. So one thousand is printed, and then
     /// copied for the next, where only the few digits that differ are set.
     pub fn write_run(mut self, out: &mut Vec<u8>, separator: &[u8], mut serials: Segment) {
         const THOUSAND: i64 = 1000;
+        let is_dense = serials.stride() == 1 && self.format.is_plain;
         let mut line = |out: &mut Vec<u8>, serial| {
             self.serial = serial;
             self.write_to(out);
@@ -72,7 +99,6 @@ impl Number {
         // Where the last thousand begins in `out`, and the length of its lines, if it was whole.
         let mut model: Option<(usize, usize)> = None;
         while serials.size() > 0 {
-            let is_dense = serials.stride() == 1;
             let count = if is_dense { THOUSAND - serials.start() % THOUSAND } else { THOUSAND };
             let (block, start) = (serials.split_front(count as u64), out.len());
             let is_whole = is_dense && block.size() == THOUSAND as u64 && block.start() > 0;
@@ -89,12 +115,14 @@ impl Number {
     /// The whole number as an integer, such as `20190217000001`.
     ///
     /// # Errors
-    /// [`Error::Invalid`] if it is not all digits, or does not fit. Also if it begins with a zero
+    /// [`Error::Invalid`] if it is not all decimal digits, or does not fit. Also if it begins with a zero
     /// without which it could be another number, as that of the partition `01` would be of `1`.
     #[inline(always)]
     pub fn as_i64(&self) -> Result<i64> {
-        let digits =
-            self.format.digits(&self.partition, self.date, self.serial as u64, self.width as u8);
+        let digits = match self.format.is_plain {
+            true => self.format.digits(&self.partition, self.date, self.serial as u64),
+            false => self.printed_digits(),
+        };
         match digits.as_i64() {
             None => Err(self.refusal("is not a 64-bit integer")),
             Some(_) if digits.begins_with_zero() && self.format.needs_leading_zeros() => Err(self
@@ -105,13 +133,20 @@ impl Number {
         }
     }
 
+    /// A serial in another base is no integer, even where it happens to have no letter.
+    #[inline(never)]
+    fn printed_digits(&self) -> Digits {
+        let is_decimal = self.format.radix == Radix::Decimal;
+        self.with_text(|text| Digits::of_text(if is_decimal { text } else { b"x" }))
+    }
+
     #[cold]
     fn refusal(&self, why: &str) -> Error {
         Error::Invalid(format!("the number {self} {why}"))
     }
 
     /// Prints into a buffer that the thread keeps, so as not to allocate.
-    fn with_text<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
+    pub(crate) fn with_text<T>(&self, read: impl FnOnce(&[u8]) -> T) -> T {
         thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
         let mut text = SCRATCH.try_with(Cell::take).unwrap_or_default();
         text.clear();

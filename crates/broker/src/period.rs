@@ -5,16 +5,23 @@ use std::{fmt, str::FromStr};
 use jiff::{SignedDuration, civil::DateTime};
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result, invalid};
+use crate::{
+    Cycle,
+    error::{Error, Result, invalid},
+};
 
 /// How often a serial restarts. Finer units compare greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 #[allow(missing_docs)]
 pub enum Unit {
     Never,
     Year,
+    Quarter,
     Month,
+    /// From Monday to Sunday.
+    Week,
     Day,
     Hour,
     Minute,
@@ -22,17 +29,30 @@ pub enum Unit {
 }
 
 impl Unit {
-    pub(crate) const ALL: [Unit; 7] =
+    const ALL: [Unit; 9] = {
+        use Unit::*;
+        [Never, Year, Quarter, Month, Week, Day, Hour, Minute, Second]
+    };
+
+    /// The units of which each is named by one more field of a date than the one before it.
+    pub(crate) const NESTED: [Unit; 7] =
         [Unit::Never, Unit::Year, Unit::Month, Unit::Day, Unit::Hour, Unit::Minute, Unit::Second];
 
     fn name(self) -> &'static str {
-        ["never", "year", "month", "day", "hour", "minute", "second"][self as usize]
+        ["never", "year", "quarter", "month", "week", "day", "hour", "minute", "second"]
+            [self as usize]
     }
 
     /// How many two-digit fields name a period of this unit; the year has two.
     #[inline]
     fn fields(self) -> usize {
-        if self == Unit::Never { 0 } else { self as usize + 1 }
+        [0, 2, 4, 3, 4, 4, 5, 6, 7][self as usize]
+    }
+
+    /// The bits of a [`Period`] that hold those fields.
+    #[inline]
+    pub(crate) fn mask(self) -> u64 {
+        !(u64::MAX >> (8 * self.fields()))
     }
 }
 
@@ -48,12 +68,16 @@ impl FromStr for Unit {
     fn from_str(text: &str) -> Result<Unit> {
         match Unit::ALL.into_iter().find(|unit| unit.name().eq_ignore_ascii_case(text)) {
             Some(unit) => Ok(unit),
-            None => invalid!("{text:?} is not year, month, day, hour, minute, second or never"),
+            None => invalid!(
+                "{text:?} is not year, quarter, month, week, day, hour, minute, second or never"
+            ),
         }
     }
 }
 
 /// A span of civil time in a sequence's zone, such as `2020-12`. Later periods compare greater.
+///
+/// A fiscal year, a quarter or a week is given as its first day.
 // One byte each, from the top: century, year, month, day, hour, minute, second, unit. Printing a
 // field is then one table look-up, and the whole fits an atomic.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -65,7 +89,8 @@ impl Period {
     pub const NONE: Period = Period(0);
 
     /// Later than any date that is printed.
-    pub(crate) const LAST: Period = Period(u64::from_be_bytes([99, 99, 12, 31, 23, 59, 59, 6]));
+    pub(crate) const LAST: Period =
+        Period(u64::from_be_bytes([99, 99, 12, 31, 23, 59, 59, Unit::Second as u8]));
 
     pub(crate) fn of(time: DateTime, unit: Unit) -> Period {
         let (century, year) = ((time.year() / 100) as i8, (time.year() % 100) as i8);
@@ -83,20 +108,22 @@ impl Period {
         self.0.to_be_bytes()
     }
 
-    #[inline]
-    pub(crate) fn field(self, index: u8) -> u8 {
-        (self.0.rotate_left(8 * u32::from(index) + 8)) as u8
-    }
-
-    /// The period of a coarser `unit` in which this one lies.
-    #[inline]
+    /// The period of a coarser `unit` in which this one lies, in years that begin on 1 January.
     pub fn within(self, unit: Unit) -> Period {
-        let kept = !(u64::MAX >> (8 * unit.fields()));
-        Period(self.0 & kept | unit as u64)
+        match unit {
+            Unit::Quarter | Unit::Week => Cycle::new(unit, Default::default()).of(self),
+            _ => Period(self.0 & unit.mask() | unit as u64),
+        }
     }
 
-    /// The first period of a finer `unit` that lies in this one.
-    pub(crate) fn first(self, unit: Unit) -> Period {
+    /// Whether it is less exact than a period of `unit` is.
+    #[inline(always)]
+    pub(crate) fn is_coarser_than(self, unit: Unit) -> bool {
+        (self.0 as u8) < unit as u8
+    }
+
+    /// The period of `unit` in which this one begins.
+    pub fn first(self, unit: Unit) -> Period {
         self.start().map_or(self, |start| Period::of(start, unit))
     }
 
@@ -146,7 +173,7 @@ impl Period {
     }
 
     pub(crate) fn from_digits(digits: &str) -> Result<Period> {
-        let unit = Unit::ALL.into_iter().find(|unit| 2 * unit.fields() == digits.len());
+        let unit = Unit::NESTED.into_iter().find(|unit| 2 * unit.fields() == digits.len());
         let Some(unit) = unit.filter(|_| digits.bytes().all(|byte| byte.is_ascii_digit())) else {
             return Err(Error::Unreadable(format!("{digits:?} is not a period")));
         };
@@ -193,10 +220,10 @@ mod tests {
     #[test]
     fn a_period_survives_its_stored_form() {
         let time = jiff::civil::datetime(2020, 12, 7, 5, 0, 9, 0);
-        let shown = Unit::ALL.map(|unit| Period::of(time, unit).to_string());
+        let shown = Unit::NESTED.map(|unit| Period::of(time, unit).to_string());
         assert_eq!(shown[..4], ["", "2020", "2020-12", "2020-12-07"]);
         assert_eq!(shown[6], "2020-12-07T05:00:09");
-        for unit in Unit::ALL {
+        for unit in Unit::NESTED {
             let period = Period::of(time, unit);
             assert_eq!(Period::from_digits(&period.digits()), Ok(period));
             assert_eq!(Period::of(time, Unit::Second).within(unit), period);

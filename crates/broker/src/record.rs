@@ -7,8 +7,9 @@
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    Cause, Definition, Millis, Period,
+    Cause, Definition, Millis, Period, Rules, Unit,
     error::{Error, Result},
+    format::scramble::Key,
     lineage::Lineage,
     token::{FloorEpoch, LedgerId, PrimaryEpoch, Revision, SequenceId},
 };
@@ -41,7 +42,7 @@ pub struct Record {
     pub(crate) floor: Option<StoredFloor>,
     /// Only in Redis.
     pub(crate) ledger: Option<LedgerLink>,
-    /// Dates before this one are not printed again.
+    /// Dates before this one are not printed again, unless a caller names one.
     pub(crate) open_from: Period,
     /// Counters of periods before this one have been removed, or do not show all that was used.
     pub(crate) swept: Period,
@@ -72,6 +73,9 @@ pub struct Record {
     /// Format 2: whether applications' own transactions may hold its counters' rows.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_taken_in_transactions: bool,
+    /// Format 2: what scrambles its serials.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) key: Option<Key>,
     /// Format 2: the store that continues this sequence.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) moved: Option<Moved>,
@@ -156,14 +160,17 @@ pub(crate) struct Moved {
 }
 
 impl Record {
-    /// `definition` must have been checked.
+    /// `definition` must have been checked. If it is scrambled and has no key, one is made.
     pub(crate) fn new(mut definition: Definition) -> Record {
         let (id, is_partitioned) = (SequenceId::fresh(), definition.partitioned);
         if is_partitioned {
             definition.folds_partitions.0.get_or_insert(true);
         }
+        let key = definition.scrambled.then(|| definition.key.0.or_else(Key::fresh)).flatten();
+        definition.key.0 = key;
         Record {
             version: 1,
+            key,
             revision: Revision::default(),
             definition,
             original: None,
@@ -200,12 +207,23 @@ impl Record {
         self.primary_epoch.0 == self.id.0
     }
 
+    /// The record itself shuts all periods before this one out.
+    pub(crate) fn closed_before(&self, rules: &Rules) -> Period {
+        if rules.is_backdated() { self.swept } else { rules.cycle().of(self.open_from) }
+    }
+
+    /// The earliest period that is open at the time `now`.
+    pub(crate) fn first_open(&self, rules: &Rules, now: Millis) -> Period {
+        let today = rules.calendar().period(now, Unit::Second).max(self.open_from);
+        rules.open_on(today).max(self.closed_before(rules))
+    }
+
     /// The floor of all counters of `period`, if there is one.
     pub(crate) fn floor_in(&self, period: Period) -> Option<i64> {
         self.floor.filter(|floor| period <= floor.through).map(|floor| floor.above)
     }
 
-    /// Merges `floor` into the record's. One that ends before the period `current` has lapsed.
+    /// Merges `floor` into the record's. One that ends before `current`, the first open period, has lapsed.
     pub(crate) fn raise_floor(&mut self, floor: StoredFloor, current: Period) {
         self.floor = Some(match self.floor.filter(|old| old.through >= current) {
             Some(_) if floor.through < current => return,
@@ -221,7 +239,8 @@ impl Record {
             || self.has_sparse_registry
             || self.is_taken_in_transactions
             || self.definition.folds_partitions() == Some(true)
-            || self.moved.is_some();
+            || self.moved.is_some()
+            || Rules::new(&self.definition).is_ok_and(|rules| rules.needs_format_2());
         Record { version: if is_newer { 2 } else { 1 }, revision: Revision::fresh(), ..self }
     }
 
@@ -236,6 +255,7 @@ impl Record {
         if record.definition.partitioned {
             record.definition.folds_partitions.0.get_or_insert(false);
         }
+        record.definition.key.0 = record.key;
         Ok(record)
     }
 }

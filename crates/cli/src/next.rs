@@ -4,7 +4,7 @@ use std::io::Write;
 
 use clap::Args;
 use idlease_broker::Rules;
-use idlease_client::{Client, Definition, Error};
+use idlease_client::{Client, Definition, Error, jiff::civil::Date, parse_date};
 
 use crate::{failure::Failure, sequences::DefinitionOptions};
 
@@ -26,6 +26,10 @@ pub struct Next {
     /// The partition of a partitioned sequence
     #[arg(long, help_heading = None)]
     partition: Option<String>,
+
+    /// Number a document of this date, in that date's period
+    #[arg(long, value_name = "YYYY-MM-DD", value_parser = parse_date, help_heading = None)]
+    date: Option<Date>,
 
     /// Create the sequence, with the options below, if the store can show that it is new
     #[arg(long, help_heading = None)]
@@ -57,7 +61,10 @@ impl Next {
             None => {}
         }
 
-        let mut batch = numbers.take(self.count).await?;
+        let mut batch = match self.date {
+            Some(date) => numbers.take_on(date, self.count).await?,
+            None => numbers.take(self.count).await?,
+        };
         if self.json {
             let mut out = std::io::BufWriter::new(out);
             let mut serializer = serde_json::Serializer::new(&mut out);

@@ -25,16 +25,35 @@ pub enum Command {
         style: report::Style,
     },
 
-    /// Raise a sequence's maximum, or widen its serial
-    #[command(group(clap::ArgGroup::new("change").required(true)))]
+    /// Print the next number of a strict sequence, and take nothing
+    Peek {
+        name: String,
+        /// The partition of a partitioned sequence
+        #[arg(long)]
+        partition: Option<String>,
+        #[command(flatten)]
+        style: report::Style,
+    },
+
+    /// Change a sequence's maximum, width, format or time zone
+    ///
+    /// All but the maximum take effect from the next period, or at once if the serial never
+    /// restarts. A change that could repeat a number is refused.
+    #[command(group(clap::ArgGroup::new("change").required(true).multiple(true)))]
     Alter {
         name: String,
-        /// The new largest ID or serial
+        /// The new largest ID or serial; no lower than what was leased
         #[arg(long, value_name = "N", group = "change", allow_negative_numbers = true)]
         max: Option<i64>,
-        /// The new width of the serial, from the next period on
+        /// The new width of the serial
         #[arg(long, value_name = "DIGITS", group = "change")]
         width: Option<u8>,
+        /// The new format; the serial restarts as often as before
+        #[arg(long, group = "change", allow_hyphen_values = true)]
+        format: Option<String>,
+        /// The new IANA zone
+        #[arg(long, value_name = "ZONE", group = "change")]
+        timezone: Option<String>,
         #[command(flatten)]
         style: report::Style,
     },
@@ -47,6 +66,9 @@ pub enum Command {
         name: String,
         #[arg(allow_hyphen_values = true)]
         number: String,
+        /// Its partition, if it is scrambled and does not print that
+        #[arg(long)]
+        partition: Option<String>,
         #[command(flatten)]
         style: report::Style,
     },
@@ -95,7 +117,9 @@ pub struct DefinitionOptions {
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     max: Option<i64>,
 
-    /// Text with {seq} or {seq:WIDTH}, and any of {partition} {yyyy} {yy} {MM} {dd} {HH} {mm} {ss}
+    /// Text with {seq} or {seq:WIDTH}, which may end in :hex, :base32, :base36 or :base62, and any of
+    /// {partition} {check} {check:luhn} {yyyy} {yy} {FY} {FY2} {FYE} {FYE2} {Q} {MM} {MMM}
+    /// {MMM:upper} {GGGG} {GG} {ww} {DDD} {dd} {HH} {mm} {ss}
     #[arg(long, allow_hyphen_values = true)]
     format: Option<String>,
 
@@ -103,10 +127,22 @@ pub struct DefinitionOptions {
     #[arg(long, value_name = "ZONE")]
     timezone: Option<String>,
 
-    /// Restart the serial each year, month, day, hour, minute, second, or never [default: the
+    /// Restart the serial each year, quarter, month, week, day, hour, minute, second, or never [default: the
     /// finest unit printed]
     #[arg(long, value_name = "UNIT")]
     reset: Option<Unit>,
+
+    /// The day on which years and their quarters begin [default: 01-01]
+    #[arg(long, value_name = "MM-DD")]
+    year_starts: Option<String>,
+
+    /// Keep each period open for `next --date` this long after it ends, such as 45d
+    #[arg(long, value_name = "DAYS", allow_hyphen_values = true)]
+    backdate: Option<String>,
+
+    /// Print serials in an order that looks random, so that they hide how many there are
+    #[arg(long)]
+    scrambled: bool,
 
     /// Keep a counter for each partition
     #[arg(long)]
@@ -136,7 +172,8 @@ impl DefinitionOptions {
         definition.max = self.max.unwrap_or(definition.max);
         (definition.format, definition.timezone) = (self.format, self.timezone);
         (definition.partitioned, definition.strict) = (self.partitioned, self.strict);
-        definition.reset = self.reset;
+        (definition.reset, definition.scrambled) = (self.reset, self.scrambled);
+        (definition.year_starts, definition.backdate) = (self.year_starts, self.backdate);
         if self.exact_partitions { definition.fold_partitions(false) } else { definition }
     }
 }
@@ -150,19 +187,26 @@ impl Command {
             Command::Show { name, partition, style } => {
                 style.status(out, store, &client.show(&name, partition.as_deref()).await?)?;
             }
-            Command::Alter { name, max, width, style } => {
-                if let Some(alteration) = max.map(Alteration::Max).or(width.map(Alteration::Width))
-                {
-                    let _ = client.alter(&name, alteration).await?;
-                }
+            Command::Peek { name, partition, style } => {
+                let number = client.peek(&name, partition.as_deref()).await?;
+                if style.json { style.number(out, &number) } else { writeln!(out, "{number}") }?;
+            }
+            Command::Alter { name, max, width, format, timezone, style } => {
+                let alteration = Alteration::from_settings(max, width, format, timezone)?;
+                let _ = client.alter(&name, alteration).await?;
                 style.status(out, store, &client.show(&name, None).await?)?;
             }
             Command::Delete { name } => {
                 client.delete(&name).await?;
                 writeln!(out, "deleted \"{name}\" from {store}")?;
             }
-            Command::Parse { name, number, style } => {
-                style.number(out, &client.definition(&name).await?.parse(&number)?)?;
+            Command::Parse { name, number, partition, style } => {
+                let definition = client.definition(&name).await?;
+                let number = match &partition {
+                    Some(partition) => definition.parse_for(partition, &number),
+                    None => definition.parse(&number),
+                };
+                style.number(out, &number?)?;
             }
             Command::Doctor(style) => style.diagnosis(out, &client.doctor().await?)?,
         }

@@ -16,6 +16,9 @@ pub fn options_of(definition: &Definition) -> String {
         format.as_ref().map(|format| format!(" --format {}", shell_word(format))),
         timezone.as_ref().map(|zone| format!(" --timezone {}", shell_word(zone))),
         reset.map(|reset| format!(" --reset {reset}")),
+        definition.year_starts.as_ref().map(|day| format!(" --year-starts {}", shell_word(day))),
+        definition.backdate.as_ref().map(|days| format!(" --backdate {}", shell_word(days))),
+        definition.scrambled.then(|| " --scrambled".to_owned()),
         definition.partitioned.then(|| " --partitioned".to_owned()),
         (definition.folds_partitions() == Some(false)).then(|| " --exact-partitions".to_owned()),
         definition.strict.then(|| " --strict".to_owned()),
@@ -105,9 +108,15 @@ fn give_floor(
     };
     let one = partition.map(|partition| format!(" --partition={}", shell_word(partition)));
     let one = one.unwrap_or_default();
-    format!(
+    let by_list = format!(
         "{if_new} the {ids} in use, one a line, and run `{idlease} recover {name} --from \
-         FILE{spelled_out}`; or give the highest, with `{idlease} recover {name} --above \
+         FILE{spelled_out}`"
+    );
+    if definition.scrambled || definition.backdate.is_some() {
+        return by_list;
+    }
+    format!(
+        "{by_list}; or give the highest, with `{idlease} recover {name} --above \
          {highest}{one}{spelled_out}`"
     )
 }

@@ -8,7 +8,7 @@ use std::{
 
 use futures_channel::oneshot;
 use futures_util::{FutureExt, future::BoxFuture};
-use idlease_broker::{Broker, Error, Result, Rules};
+use idlease_broker::{Broker, Error, Millis, Result, Rules};
 
 use crate::{
     buffer::open::{OpenPartition, OpenSequence},
@@ -107,6 +107,46 @@ impl Client {
             Box::pin(work(BrokerHandle(self.0.engine.clone())).map(|done| drop(reply.send(done))));
         self.0.driver.run(work).await?;
         self.0.engine.process.wait_for(answer.map(|done| done.unwrap_or(Err(Error::Closed)))).await
+    }
+
+    /// [`Client::with_broker`] for work that a caller of a handle waits for. Like a lease, it is
+    /// tried again until the deadline while the store is away.
+    pub(crate) async fn with_broker_in_time<T, Work>(
+        &self,
+        work: impl Fn(BrokerHandle) -> Work + Send + Sync + 'static,
+    ) -> Result<T>
+    where
+        T: Send + 'static,
+        Work: Future<Output = Result<T>> + Send + 'static,
+    {
+        let (engine, has_timers) = (self.0.engine.clone(), self.0.driver.prefetches());
+        self.with_broker(|broker| async move {
+            if !has_timers {
+                return work(broker).await;
+            }
+            let mut failure = None;
+            let attempts = async {
+                for failures in 0.. {
+                    match work(BrokerHandle(engine.clone())).await {
+                        Err(error) if error.is_retryable() => failure = Some(error),
+                        outcome => return Some(outcome),
+                    }
+                    tokio::time::sleep(idlease_broker::backoff(failures)).await;
+                }
+                None
+            };
+            let outcome = tokio::time::timeout(engine.deadline, attempts).await.ok().flatten();
+            outcome.unwrap_or_else(|| Err(engine.overdue(failure.as_ref())))
+        })
+        .await
+    }
+
+    /// The store's time, by the heartbeat's estimate if it has one.
+    pub(crate) async fn store_time(&self) -> Result<Millis> {
+        match self.0.engine.now().store {
+            Some(now) => Ok(now),
+            None => Ok(self.with_broker(|broker| async move { broker.pulse().await }).await?.now),
+        }
     }
 
     /// Opens a sequence, or finds it open, and waits until it has IDs.

@@ -20,6 +20,7 @@
 //! | --- | --- |
 //! | `sqlite`, `postgres`, `mysql` | that database, as a store or as a ledger, and `Numbers::next_in()` |
 //! | `tls` | `rediss://` URLs, and TLS for PostgreSQL and MySQL |
+//! | `scramble` | sequences whose numbers hide how many there are |
 //! | `prometheus` | `prometheus::listen()`, which starts a scrape endpoint |
 //! | `test-util` | `Client::in_memory()` and `Client::simulated()` |
 
@@ -56,7 +57,7 @@ pub use idlease_broker::store::sql::SqlTransaction;
 pub use idlease_broker::{
     Alteration, Cause, CounterFloor, Definition, Deployment, Diagnosis, Error, Floor, FloorRequest,
     GAP_LOG, MAX_PAGE, Number, Outcome, Partition, PartitionPage, Period, Recovered, Recovery,
-    Result, Segment, Status, StoreReport, Unit, jiff,
+    Result, Segment, Status, StoreReport, Unit, jiff, parse_date,
 };
 pub use manage::POOL_PREFIX;
 pub use metrics::LEASE_BUCKETS;

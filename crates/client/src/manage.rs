@@ -1,8 +1,10 @@
 //! Managing sequences. Each call runs the broker's method of the same name on the client's thread.
 
+use std::sync::Arc;
+
 use idlease_broker::{
-    Alteration, Definition, Diagnosis, Error, Floor, PartitionPage, Recovered, Recovery, Result,
-    Status, StoreReport,
+    Alteration, Definition, Diagnosis, Error, Floor, Number, PartitionPage, Recovered, Recovery,
+    Result, Status, StoreReport,
 };
 
 use crate::client::Client;
@@ -101,10 +103,40 @@ impl Client {
             .await
     }
 
-    /// Raises a sequence's maximum or widens its serial, and returns its new definition.
+    /// The number that the next call would get of a strict sequence. It takes nothing.
+    ///
+    /// # Errors
+    /// `Invalid` if the sequence is not strict.
+    pub async fn peek(&self, name: &str, partition: Option<&str>) -> Result<Number> {
+        let (name, partition) = (name.to_owned(), partition.map(str::to_owned));
+        self.with_broker(
+            |broker| async move { broker.peek_next(&name, partition.as_deref()).await },
+        )
+        .await
+    }
+
+    /// Alters a sequence, and returns its new definition. Open handles follow it, in other
+    /// processes within about a second.
+    ///
+    /// # Errors
+    /// `Conflict` if it could then print a number again. `Invalid` if it would end beneath what was
+    /// leased.
     pub async fn alter(&self, name: &str, alteration: Alteration) -> Result<Definition> {
-        let name = name.to_owned();
-        self.with_broker(|broker| async move { broker.alter(&name, alteration).await }).await
+        let altered = name.to_owned();
+        let known = self.with_broker(|broker| async move {
+            let _ = broker.alter(&altered, alteration).await?;
+            broker.open(&altered).await
+        });
+        let known = known.await?;
+        let open_sequences = self.0.engine.open_sequences.read();
+        let whole = open_sequences.whole(name);
+        if let Some(whole) = whole.filter(|open| open.sequence.known().continues(&known)) {
+            whole.sequence.set_known(known.clone());
+            let own =
+                open_sequences.partitions(|open| Arc::ptr_eq(&open.sequence, &whole.sequence));
+            own.iter().for_each(|open| open.bell.ring());
+        }
+        Ok(known.rules().definition().clone())
     }
 
     /// Deletes a sequence. Its handles answer `NotFound` for good, in other processes within about

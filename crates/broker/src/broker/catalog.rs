@@ -1,42 +1,19 @@
-//! Altering and deleting sequences, and the way in which any record is changed.
+//! Deleting sequences, and the way in which any record is changed.
 
 use super::{Broker, errors::check_not_moved};
 use crate::{
-    Alteration, Cause, Definition, Period, Rules,
+    Cause, Rules,
     decide::{
         View, record,
         step::{Depth, Goal, Place},
         succession,
     },
-    error::{Error, Result},
+    error::Result,
     record::{Disk, Record, State},
     store::{CounterId, Scan, Store},
 };
 
-/// How long before a period begins a client may lease from it, in milliseconds.
-pub const LEAD: crate::Millis = 5000;
-
 impl Broker {
-    /// Makes room in a sequence, and returns its new definition.
-    pub async fn alter(&self, name: &str, alteration: Alteration) -> Result<Definition> {
-        let altered = self.amend(name, |view| {
-            if view.record.manifest.is_some() {
-                return Err(Error::conflict(name, "has a manifest, which decides its maximum"));
-            }
-            let soon = view.rules.period(view.now + LEAD).max(view.current_period());
-            let next = match soon {
-                Period::NONE => Period::NONE,
-                _ => view.rules.period(view.rules.calendar().end(soon)),
-            };
-            let mut record = view.record.clone();
-            record.original.get_or_insert_with(|| Box::new(record.definition.clone()));
-            record.definition = view.rules.altered(alteration, next)?;
-            succession::check_altered(view, &Rules::new(&record.definition)?)?;
-            Ok(record)
-        });
-        Ok(altered.await?.record.definition)
-    }
-
     /// Deletes a sequence. A small tombstone stays, so that its IDs do not return.
     pub async fn delete(&self, name: &str) -> Result<()> {
         crate::check_name(name)?;

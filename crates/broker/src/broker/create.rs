@@ -50,10 +50,10 @@ impl Broker {
     pub async fn ensure(&self, definition: &Definition) -> Result<()> {
         let Some(view) = self.create(definition, CreateMode::Ensure).await? else { return Ok(()) };
         let wanted = Rules::new(definition)?.definition().clone();
-        let stored = Definition { narrower: wanted.narrower.clone(), ..view.record.definition };
+        let (stored, original) = (view.record.definition, view.record.original);
         let folds_alike =
             wanted.folds_partitions().is_none_or(|folds| Some(folds) == stored.folds_partitions());
-        if !folds_alike || (wanted != stored && Some(&wanted) != view.record.original.as_deref()) {
+        if !folds_alike || !view.rules.has_had(&wanted, original.as_deref()) {
             let [stored, wanted] = [stored, wanted].map(|each| self.describe(&each));
             let reason = format!("is defined as `{stored}`, not as `{wanted}`");
             return Err(Error::conflict(&definition.name, reason));
@@ -85,7 +85,11 @@ impl Broker {
             {
                 continue;
             }
-            let vacant = self.vacant(Record::new(rules.definition().clone())).await?;
+            // A name keeps its key, so that a floor is enough to keep its numbers apart.
+            let mut wanted = rules.definition().clone();
+            let kept = tombstone.as_ref().and_then(|old| old.record.definition.key.0);
+            wanted.key.0 = wanted.key.0.filter(|_| mode == CreateMode::Lost).or(kept);
+            let vacant = self.vacant(Record::new(wanted)).await?;
             let (view, floors) =
                 self.first_record(vacant, definition, tombstone.as_ref(), mode).await?;
             let counters = floors.single.iter().map(|((partition, period), &value)| {
@@ -110,9 +114,25 @@ impl Broker {
             );
             return Err(Error::setup(self.store.url(), cause));
         }
+        self.check_can_keep(&view.record)?;
         view.record = record::placed(&view, view.record.clone());
-        (view.record.swept, view.cell) = (view.current_period().previous(), Default::default());
-        Ok(view)
+        view.record.swept = view.rules.first_kept(view.current_period());
+        Ok(View { cell: Cell::default(), ..view })
+    }
+
+    /// Refuses a scrambled sequence where its key could be lost, or none could be made.
+    pub(super) fn check_can_keep(&self, record: &Record) -> Result<()> {
+        if !record.definition.scrambled || record.state != State::Live {
+            return Ok(());
+        }
+        if self.last_word().is_redis() {
+            let advice = self.advise(Advice::PassLedger);
+            let cause = format!(
+                "a scrambled sequence needs a ledger or a SQL store, since Redis could lose its key; {advice}"
+            );
+            return Err(Error::setup(self.store.url(), cause));
+        }
+        Rules::new(&record.definition)?.check_printable()
     }
 
     async fn first_record(
@@ -141,10 +161,9 @@ impl Broker {
         let mut floors = Floors::default();
         if let Some(above) = &definition.above {
             floors = Floors::above(&view, above, None, false)?;
-            view.record = Record {
-                has_counter_floors: false,
-                ..floors.stored_in(&view, view.current_period())
-            };
+            let current = view.current_period();
+            view.record =
+                Record { has_counter_floors: false, ..floors.stored_in(&view, (current, current)) };
             if mode == CreateMode::New && floors.only.is_none() {
                 view.record = record::vouched(&view, view.record.clone(), (self.own_time)());
             }

@@ -9,7 +9,7 @@ use crate::{
     decide::{
         View,
         ceiling::{self, Room},
-        shortcut,
+        shortcut::{self, Date},
         step::{Goal, Place},
     },
     guard::Grant,
@@ -56,7 +56,7 @@ struct Attempt<'a> {
     counter: &'a Counter,
     condition: LeaseCondition,
     room: Room,
-    date: Period,
+    date: Date,
     /// A grant that it took from the ledger.
     taken: Option<Grant>,
 }
@@ -64,32 +64,44 @@ struct Attempt<'a> {
 impl Broker {
     /// Leases a segment, in one round trip unless something has changed. With a ledger, a new
     /// counter is compared with that, and a spent grant is followed by the next. Returns `None` if
-    /// the counter's period is closed.
+    /// the counter's period is closed, or an alteration calls for a more exact date.
     pub async fn lease(&self, counter: &Counter, want: Want) -> Result<Option<Lease>> {
+        self.lease_for(counter, want, Date::Present(want.date)).await
+    }
+
+    pub(super) async fn lease_for(
+        &self,
+        counter: &Counter,
+        want: Want,
+        date: Date,
+    ) -> Result<Option<Lease>> {
         let (known, step) = (counter.known(), want.most.clamp(1, MAX_STEP));
         let needed = want.least.clamp(1, step);
         let room = Room { needed, wanted: needed, step, reserve: reserve(counter, want.reserve) };
-        let date = if known.record.definition.strict { want.date } else { Period::NONE };
+        let is_strict = known.record.definition.strict;
+        let closes = if is_strict { date.closes() } else { Period::NONE };
         let mut rounds = self.rounds();
         loop {
             rounds.next().await?;
-            let mut goal = Goal { room, date, may_wait: true, ..Goal::default() };
-            if let Some(condition) = self.condition_for(counter, want.date) {
-                let mut attempt =
-                    Attempt { counter, condition, room, date: want.date, taken: None };
+            let mut goal = Goal { room, date: closes, may_wait: true, ..Goal::default() };
+            if let Some(condition) = self.condition_for(counter, date) {
+                let mut attempt = Attempt { counter, condition, room, date, taken: None };
                 match self.attempt(&mut attempt).await? {
                     Some(leased) => return Ok(Some(self.accept(&attempt, leased))),
                     None => goal.taken = attempt.taken,
                 }
             }
-            if !Box::pin(self.settle_counter(counter, goal)).await? {
+            let is_open = Box::pin(self.settle_counter(counter, goal)).await?;
+            let (now, period) = (counter.known(), counter.id().period);
+            let is_altered = now.rules.printed() > known.rules.printed();
+            if !is_open || shortcut::is_over(&now, period, date) || (is_strict && is_altered) {
                 return Ok(None);
             }
         }
     }
 
     /// What a lease can depend on, unless the state machine must go first.
-    pub(super) fn condition_for(&self, counter: &Counter, date: Period) -> Option<LeaseCondition> {
+    pub(super) fn condition_for(&self, counter: &Counter, date: Date) -> Option<LeaseCondition> {
         let condition = counter.condition()?;
         let cached = &condition.cached;
         let has_its_ledger = match cached.record.ledger {

@@ -3,6 +3,7 @@
 //! Each file adds one job to [`Broker`]. Whatever writes goes through the one loop in `settle`
 //! first; what only reads is in `read`, `status` and `doctor`.
 
+mod alter;
 mod catalog;
 mod create;
 mod doctor;
@@ -13,6 +14,8 @@ pub mod import;
 mod lease;
 mod losses;
 mod manifest;
+mod named_date;
+mod next_number;
 mod partitions;
 mod read;
 mod recover;
@@ -33,7 +36,7 @@ use std::{
     },
 };
 
-pub use catalog::LEAD;
+pub use alter::LEAD;
 pub use doctor::{Deployment, Diagnosis, Outcome};
 pub use lease::{Lease, Want};
 use parking_lot::Mutex;

@@ -25,6 +25,7 @@ impl Broker {
             }
             found => {
                 let cached = CachedRecord::of(&found?);
+                cached.rules.check_printable()?;
                 #[cfg(feature = "sql")]
                 if let Some(store) = self.store.as_sql().filter(|_| cached.record.definition.strict)
                 {

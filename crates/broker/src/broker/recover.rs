@@ -27,8 +27,9 @@ use crate::{
     store::CounterId,
 };
 
-/// The most periods that one floor is applied to; a minute of doubt has 61 periods of a second.
-const MOST_PERIODS: usize = 128;
+/// The most periods that one floor is applied to; a minute of doubt has 61 periods of a second,
+/// and backdating can keep a period for each day.
+const MOST_PERIODS: usize = 128 + crate::rules::backdate::MOST_DAYS as usize;
 
 impl Broker {
     /// Resumes a sequence above its floors, and above all that running clients report within a
@@ -41,7 +42,9 @@ impl Broker {
         if (is_list && (is_for_all || partition.is_some())) || (is_for_all && partition.is_some()) {
             invalid!("a floor is for one partition, or for all, or comes from a list; choose one");
         }
-        let (stored, is_remade) = self.find_to_recover(&definition, is_dry_run).await?;
+        let mut definition = definition.clone();
+        let (stored, is_remade) = self.find_to_recover(&mut definition, is_dry_run).await?;
+        let has_key = definition.key.0.is_some();
         let front = self.peek(&stored.id).await?;
         let open_from = front.map_or(stored.record.open_from, |front| front.record.open_from);
         let reopened = |view: &View| floors::reopened(view, open_from.max(view.record.open_from));
@@ -59,8 +62,20 @@ impl Broker {
             invalid!("the floor of \"{name}\" cannot come from a list. {advice}");
         }
 
+        let open = (view.first_open(), view.current_period());
         let floors = match evidence {
+            Evidence::Highest(floor) if open.0 < open.1 && !floor.is_nothing() => {
+                let advice = self.advise(Advice::GiveAllNumbers(name));
+                invalid!(
+                    "the highest number says nothing of the earlier periods that \"{name}\" keeps open; {advice}"
+                )
+            }
             Evidence::Highest(floor) => Floors::above(&view, &floor, partition, is_for_all)?,
+            Evidence::All(..) if is_remade && view.record.definition.scrambled && !has_key => {
+                let reason = "has lost its key with its record, so its numbers cannot be read back; \
+                              create it with other text in its format";
+                return Err(Error::conflict(name, reason));
+            }
             Evidence::All(lines, is_short) => {
                 Floors::in_use(&view, read_in_use(&view, lines, is_short).await?)
             }
@@ -92,8 +107,8 @@ impl Broker {
         }
 
         if is_remade {
-            self.create(&Definition { above: None, ..definition.clone() }, CreateMode::Lost)
-                .await?;
+            let key = view.record.definition.key;
+            self.create(&Definition { above: None, key, ..definition }, CreateMode::Lost).await?;
         }
         if stopped_store {
             self.stop_all(Cause::NewLineage, None).await?;
@@ -105,20 +120,20 @@ impl Broker {
             if !(is_remade || stopped_store || is_reopened) {
                 self.check_same_epoch(&view, now)?;
             }
-            Ok(floors
-                .stored_in(&reopened(now).unwrap_or_else(|| now.clone()), view.current_period()))
+            Ok(floors.stored_in(&reopened(now).unwrap_or_else(|| now.clone()), open))
         });
-        self.bind(&stored.await?, &floors).await?;
+        self.bind(&stored.await?, &floors, open).await?;
         Ok(recovered)
     }
 
     /// The sequence with the doubt that it has or is about to get, and whether its record is lost.
+    /// If a tombstone has its key, `definition` is given that.
     async fn find_to_recover(
         &self,
-        definition: &Definition,
+        definition: &mut Definition,
         is_dry_run: bool,
     ) -> Result<(View, bool)> {
-        let name = &definition.name;
+        let name = &definition.name.clone();
         name::check_name(name)?;
         let read = async || match is_dry_run {
             true => self.peek_last_word(&CounterId::of(name)).await,
@@ -140,7 +155,9 @@ impl Broker {
             Some(view) if view.record.state == State::Live => {
                 Ok((self.as_reviewed(view).await?, false))
             }
-            _ if definition.is_spelled_out() => {
+            found if definition.is_spelled_out() => {
+                let kept = found.and_then(|old| old.record.definition.key.0);
+                definition.key.0 = definition.key.0.or(kept);
                 let record = Record::new(Rules::new(definition)?.definition().clone());
                 Ok((self.vacant(record).await?, true))
             }
@@ -210,7 +227,7 @@ impl Broker {
     }
 
     /// Stores the floors of single counters, waits for running clients, and resumes.
-    async fn bind(&self, view: &View, floors: &Floors) -> Result<()> {
+    async fn bind(&self, view: &View, floors: &Floors, open: (Period, Period)) -> Result<()> {
         let name = &*view.id.sequence;
         let counter = |partition: &Option<String>, period| CounterId {
             partition: partition.as_deref().map(Into::into),
@@ -226,7 +243,7 @@ impl Broker {
 
         let now = self.amend(name, |now| {
             self.check_same_epoch(view, now)?;
-            let record = floors.stored_in(now, view.current_period());
+            let record = floors.stored_in(now, open);
             let answer = if floors.only.is_some() { record::answered } else { record::vouched };
             Ok(answer(now, record, (self.own_time)()))
         });
@@ -236,7 +253,9 @@ impl Broker {
         if floors.only.is_some() || !now.record.definition.partitioned {
             let through =
                 now.record.doubt.as_ref().filter(|doubt| !doubt.vouched).map(|doubt| doubt.through);
-            let periods = now.rules.periods(now.current_period(), through.unwrap_or_default());
+            let first = if floors.only.is_some() { now.first_open() } else { now.current_period() };
+            let periods =
+                now.rules.periods(first, now.current_period().max(through.unwrap_or_default()));
             let floor = |period| floors.single.get(&(floors.only.clone(), period)).copied();
             rest.extend(
                 periods
@@ -289,8 +308,7 @@ impl Broker {
 
 async fn read_in_use(view: &View, lines: Box<dyn BufRead + Send>, is_short: bool) -> Result<Found> {
     let earlier = view.record.past.iter().map(|past| Rules::new(&past.definition));
-    let reader =
-        InUse::new(view.rules.clone(), earlier.collect::<Result<_>>()?, view.current_period());
+    let reader = InUse::new(view.rules.clone(), earlier.collect::<Result<_>>()?, view.first_open());
     if is_short {
         return reader.read(lines);
     }

@@ -219,16 +219,15 @@ impl Broker {
         let Some(held) = View::of(&id, &self.last_word().read(&id).await?)? else {
             return Ok(true);
         };
-        let is_behind = in_redis.iter().filter(|(id, _)| id.period >= held.current_period()).any(
-            |(id, cell)| {
+        let is_behind =
+            in_redis.iter().filter(|(id, _)| id.period >= held.first_open()).any(|(id, cell)| {
                 let granted = cell.guard.as_ref().map(|guard| guard.high_water);
                 granted
                     > in_ledger
                         .get(id)
                         .and_then(counter::highest_known)
                         .max(Some(held.rules.origin()))
-            },
-        );
+            });
         let is_same = held.record.id == front.record.id && held.record.state == State::Live;
         Ok(merge::is_ahead(&front, &held) || (is_same && is_behind))
     }

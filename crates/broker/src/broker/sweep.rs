@@ -22,7 +22,7 @@ impl Broker {
         let view = self.settle_record(name, Depth::Record).await?;
         let is_due = |view: &View| view.record.is_in_service() && view.record.swept < keep;
         if let Some(view) = view.filter(is_due)
-            && view.record.definition.format == counter.known().record.definition.format
+            && view.rules.is_like(counter.known().rules())
             && self.sweep_at(Place::Store, &view, keep).await?
             && self.ledger.is_some()
             && let Some(source) = self.settle_record(name, Depth::LastWord).await?
@@ -37,7 +37,7 @@ impl Broker {
     async fn sweep_at(&self, place: Place, view: &View, keep: Period) -> Result<bool> {
         let periods = self.scan(view).await?.cells.into_iter().map(|(id, _)| id.period);
         let latest = periods.filter(|&period| period < keep).max();
-        let unknown = view.record.swept.previous();
+        let unknown = view.rules.cycle().previous(view.record.swept);
         let last_removed = latest.max(Some(view.record.last_removed.unwrap_or(unknown)));
         let open_from = view.record.open_from.max(keep.first(view.rules.printed()));
         let write = view.record_write(Record {

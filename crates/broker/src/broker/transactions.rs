@@ -12,7 +12,12 @@ use tokio::sync::Mutex;
 use super::{Broker, settle::Within};
 use crate::{
     CachedRecord, Counter, Error, Millis, Number, PartitionName, Period, Result,
-    decide::{View, ceiling::Room, shortcut, step::Goal},
+    decide::{
+        View,
+        ceiling::Room,
+        shortcut::{self, Date},
+        step::Goal,
+    },
     record::Record,
     store::{
         CounterId, LeaseReply, Snapshot, Write,
@@ -29,14 +34,14 @@ const MOST_ROWS: usize = 100_000;
 /// What our own connection must do before a transaction can take from a counter.
 pub struct Preparation {
     counter: Counter,
-    date: Period,
+    date: Date,
     /// Whether the counter is most likely new.
     is_first: bool,
 }
 
 impl Broker {
     /// Takes the next number of a strict sequence inside `transaction`, with `now` as the store's
-    /// time. Also returns the sequence as it was last read.
+    /// time, and by a document's date if there is a `day`. Also returns the sequence as it was last read.
     ///
     /// `elsewhere` must run [`Broker::prepare`] on the runtime that has the broker's connections.
     pub async fn take_in<Prepared: Future<Output = Result<Arc<CachedRecord>>>>(
@@ -44,7 +49,7 @@ impl Broker {
         transaction: &mut dyn SqlTransaction,
         mut cached: Arc<CachedRecord>,
         partition: Option<Arc<str>>,
-        now: Millis,
+        (day, now): (Option<jiff::civil::Date>, Millis),
         elsewhere: impl Fn(Preparation) -> Prepared,
     ) -> Result<(Number, Arc<CachedRecord>)> {
         let store = self.store_for_transactions(&cached)?;
@@ -52,10 +57,13 @@ impl Broker {
         let mut borrowed = Mutex::new(store.borrow(transaction)?);
         for attempt in 0..TRIES {
             cached.check_clock(Period::NONE, now)?;
-            let date = cached.rules.date(now).max(cached.open_from());
-            cached.rules.check_date(date)?;
-            let counter =
-                Counter::new(&cached, partition.clone(), date.within(cached.rules.reset()));
+            let date = match day {
+                Some(day) => Date::Named(cached.named_date(day, now)?),
+                None => Date::Present(cached.rules.date(now).max(cached.open_from())),
+            };
+            cached.rules.check_date(date.printed())?;
+            let period = cached.rules.cycle().of(date.printed());
+            let counter = Counter::new(&cached, partition.clone(), period);
             if self.is_prepared(store, &counter, date)
                 && let Some((serial, time)) =
                     advance(borrowed.get_mut(), &cached, counter.id()).await?
@@ -118,7 +126,7 @@ impl Broker {
         Ok(store)
     }
 
-    fn is_prepared(&self, store: &SqlStore, counter: &Counter, date: Period) -> bool {
+    fn is_prepared(&self, store: &SqlStore, counter: &Counter, date: Date) -> bool {
         let cached = counter.known();
         cached.is_sound
             && shortcut::is_open(&cached, counter.id().period, date)
@@ -128,8 +136,13 @@ impl Broker {
     }
 }
 
-fn goal(date: Period) -> Goal {
-    Goal { date, room: Room { needed: 1, ..Room::default() }, may_wait: true, ..Goal::default() }
+fn goal(date: Date) -> Goal {
+    Goal {
+        date: date.closes(),
+        room: Room { needed: 1, ..Room::default() },
+        may_wait: true,
+        ..Goal::default()
+    }
 }
 
 async fn advance(
@@ -159,19 +172,18 @@ async fn explain(borrowed: &mut Borrowed<'_>, cached: &CachedRecord, id: &Counte
 fn number(
     cached: &CachedRecord,
     partition: Option<Arc<str>>,
-    date: Period,
+    date: Date,
     serial: i64,
     time: Millis,
 ) -> Number {
-    let (rules, period) = (&cached.rules, date.within(cached.rules.reset()));
-    let last_moment = rules.calendar().end(period).saturating_sub(1);
-    let date = if date == period { date } else { date.max(rules.date(time.min(last_moment))) };
-    rules.number(
-        PartitionName::new(partition.as_deref()),
-        date,
-        serial,
-        rules.width(period).unwrap_or(0),
-    )
+    let (rules, period) = (&cached.rules, cached.rules.cycle().of(date.printed()));
+    let date = match date {
+        Date::Present(date) if rules.printed() > rules.reset() => {
+            date.max(rules.date(time.min(rules.end(period).saturating_sub(1))))
+        }
+        date => date.printed(),
+    };
+    rules.layout(period).number(PartitionName::new(partition.as_deref()), date, serial)
 }
 
 #[async_trait]

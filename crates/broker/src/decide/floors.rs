@@ -59,18 +59,21 @@ impl Floors {
         let Found { highest: mut single, earlier } = found;
         let past = view.record.past.iter().zip(earlier);
         let past = past.map(|(past, highest)| Past { highest, ..past.clone() }).collect();
-        Floors { shared: single.remove(&(None, view.current_period())), single, only: None, past }
+        // A shared floor would raise the earlier periods too.
+        let is_alone = !view.rules.is_backdated();
+        let shared = is_alone.then(|| single.remove(&(None, view.current_period()))).flatten();
+        Floors { shared, single, only: None, past }
     }
 
-    /// The record with these floors, which were read in the period `current`. They say nothing of
-    /// earlier periods, so those are closed, and any of their serials counts as printed.
-    pub fn stored_in(&self, view: &View, current: Period) -> Record {
+    /// The record with these floors, which speak of the periods from `first` on, and were read in
+    /// `current`. Earlier periods are closed, and any of their serials counts as printed.
+    pub fn stored_in(&self, view: &View, (first, current): (Period, Period)) -> Record {
         let mut record = view.record.clone();
         if let Some(above) = self.shared.filter(|&above| above > view.rules.origin()) {
-            record.raise_floor(StoredFloor { above, through: current }, current);
+            record.raise_floor(StoredFloor { above, through: current }, first);
         }
         self.past.iter().for_each(|past| succession::remember(&mut record.past, past.clone()));
-        record.swept = record.swept.max(current);
+        record.swept = record.swept.max(first);
         record.has_counter_floors |= !self.single.is_empty();
         record.open_from = record.open_from.max(current.first(view.rules.printed()));
         record
@@ -81,12 +84,14 @@ impl Floors {
 pub(crate) fn reopened(view: &View, open_from: Period) -> Option<View> {
     let today = view.rules.period(view.now);
     let mut record = record::doubted(view, Cause::Rollback);
-    (record.open_from, record.swept) = (today.first(view.rules.printed()), today.previous());
+    (record.open_from, record.swept) =
+        (today.first(view.rules.printed()), view.rules.first_kept(today));
     is_ahead(&view.rules, open_from, view.now).then(|| View { record, ..view.clone() })
 }
 
 /// Whether counters of periods that are yet to come may have been used, and removed.
 pub(crate) fn has_lost_later_periods(view: &View) -> bool {
-    let last_removed = view.record.last_removed.unwrap_or(view.record.swept.previous());
+    let last_removed =
+        view.record.last_removed.unwrap_or(view.rules.cycle().previous(view.record.swept));
     view.rules.reset() != Unit::Never && last_removed > view.rules.period(view.now)
 }

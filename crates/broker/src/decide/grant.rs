@@ -25,6 +25,10 @@ pub(crate) fn mirror(view: &View, is_present: bool, source: &Record, identity: L
     let old = &view.record;
     if is_present && (old.id, old.floor_epoch) == (source.id, source.floor_epoch) {
         (copy.open_from, copy.swept) = (source.open_from.max(old.open_from), old.swept);
+        // With backdating, this is also what closes a period.
+        if view.rules.is_backdated() {
+            copy.swept = copy.swept.max(source.swept);
+        }
         if is_intact(view) {
             copy.primary_epoch = old.primary_epoch;
         }

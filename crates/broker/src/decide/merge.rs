@@ -136,8 +136,8 @@ pub(crate) fn mirror(
         ..basis.clone()
     };
     let mut record = record::doubted(&view, cause);
-    let is_only_counter =
-        |id: &CounterId| id.partition.is_none() && id.period == view.current_period();
+    let open = [view.first_open(), view.current_period()];
+    let is_only_counter = |id: &CounterId| id.partition.is_none() && [id.period; 2] == open;
     let is_covered =
         scans.0.cells.iter().any(|(id, cell)| is_only_counter(id) && has_latest_grant(cell));
     if is_covered {
@@ -154,7 +154,8 @@ pub(crate) fn mirror(
 fn caught_up(front: &View, held: &Record) -> Record {
     let (mut record, mirror) = (held.clone(), &front.record);
     let (new, old) = (&mirror.definition, &held.definition);
-    if new.max > old.max || new.narrower.len() > old.narrower.len() {
+    let has_more_room = new.max > old.max || new.narrower.len() > old.narrower.len();
+    if (new.changes(), has_more_room) > (old.changes(), false) {
         record.definition = new.clone();
         (record.original, record.manifest) = (mirror.original.clone(), mirror.manifest.clone());
     }
@@ -172,7 +173,7 @@ fn caught_up(front: &View, held: &Record) -> Record {
 
 /// Adds the floors and the past of `from`'s record.
 fn add_bounds(record: &mut Record, from: &View) {
-    let current = from.current_period();
+    let current = from.first_open();
     if let Some(floor) = from.record.floor.filter(|floor| floor.through >= current) {
         record.raise_floor(floor, current);
     }

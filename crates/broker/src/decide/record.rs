@@ -132,9 +132,9 @@ pub(crate) fn vouched(view: &View, record: Record, own_time: Millis) -> Record {
     record
 }
 
-/// The cause for which a counter of the present period that has not yet resumed needs a floor.
+/// The cause for which a counter of an open period that has not yet resumed needs a floor.
 pub(crate) fn open_doubt(view: &View) -> Option<Cause> {
-    let is_open = |doubt: &&Doubt| !doubt.vouched && view.current_period() <= doubt.through;
+    let is_open = |doubt: &&Doubt| !doubt.vouched && view.first_open() <= doubt.through;
     view.record.doubt.as_ref().filter(is_open).map(|doubt| doubt.cause)
 }
 

@@ -13,16 +13,47 @@ use crate::{
     store::{Cell, CounterId, Guard, LeaseRequest, Leased, Opening, Proof, Revision, RunId, Taker},
 };
 
+/// The date that the numbers of a lease will print.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Date {
+    /// By the store's clock.
+    Present(Period),
+    /// A document's, which the caller has named.
+    Named(Period),
+}
+
+impl Date {
+    pub fn printed(self) -> Period {
+        let (Date::Present(date) | Date::Named(date)) = self;
+        date
+    }
+
+    /// A strict sequence prints no date before this one again, unless it is named.
+    pub fn closes(self) -> Period {
+        if let Date::Present(date) = self { date } else { Period::NONE }
+    }
+}
+
 /// Whether a lease that prints `date` needs no change of the record.
-pub(crate) fn is_open(cached: &CachedRecord, period: Period, date: Period) -> bool {
+pub(crate) fn is_open(cached: &CachedRecord, period: Period, date: Date) -> bool {
+    let record = &cached.record;
+    !is_over(cached, period, date)
+        && (!record.definition.strict || record.open_from >= date.closes())
+}
+
+/// Whether no number of `period` can be taken for that date.
+pub(crate) fn is_over(cached: &CachedRecord, period: Period, date: Date) -> bool {
     let (record, rules) = (&cached.record, &cached.rules);
-    period >= record.open_from.within(rules.reset())
-        && (!record.definition.strict || record.open_from >= date)
+    match date {
+        Date::Present(_) => period < rules.cycle().of(record.open_from),
+        Date::Named(_) => period < record.closed_before(rules),
+    }
 }
 
 /// Whether the record that has the last word knows that the day of `date` is in use, if it must.
-pub(crate) fn knows_day(cached: &CachedRecord, date: Period) -> bool {
-    cached.rules.reset() != Unit::Never || cached.record.last_day >= cached.rules.day(date)
+pub(crate) fn knows_day(cached: &CachedRecord, date: Date) -> bool {
+    cached.rules.reset() != Unit::Never
+        || cached.record.last_day >= cached.rules.day(date.printed())
 }
 
 /// The least value of any counter of `period`.

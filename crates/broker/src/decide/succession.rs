@@ -20,7 +20,9 @@ pub(crate) fn is_in_doubt(view: &View, scan: &Scan) -> bool {
         let epoch = cell.guard.as_ref().map(|guard| guard.floor_epoch);
         id.period == view.current_period() && epoch == Some(view.record.floor_epoch)
     });
-    record::open_doubt(view).is_some() && (view.record.definition.partitioned || !has_resumed)
+    let has_several =
+        view.record.definition.partitioned || view.first_open() < view.current_period();
+    record::open_doubt(view).is_some() && (has_several || !has_resumed)
 }
 
 /// The last value that a counter has leased, or the highest that it may have.
@@ -38,8 +40,8 @@ pub(crate) fn tombstone(view: &View, scan: &Scan) -> Record {
     let mut record = Record { state: State::Deleted, ..view.record.clone() };
     if let Some(above) = highest.filter(|&highest| highest > view.rules.origin()) {
         let soon = view.rules.date(view.now + PERIOD_MARGIN);
-        let through = soon.max(latest.last(view.rules.printed())).max(record.open_from);
-        record.raise_floor(StoredFloor { above, through }, view.current_period());
+        let through = soon.max(view.rules.last_date(latest)).max(record.open_from);
+        record.raise_floor(StoredFloor { above, through }, view.first_open());
     }
     // Counters that never got a floor say nothing of what their periods have printed.
     if record.doubt.is_some() {
@@ -58,17 +60,21 @@ pub(crate) fn successor(view: &View, tombstone: &View) -> Result<Record> {
         let through = record::doubted(view, doubt.cause).doubt.map_or(doubt.through, |d| d.through);
         record.doubt = Some(Doubt { through, reports_due: None, ..doubt.clone() });
     }
-    if prints_alike(&old.definition, &record.definition) {
+    let is_alike = prints_alike(&old.definition, &record.definition);
+    if is_alike {
         record.swept = record.swept.max(old.swept);
     }
     let mut view = View { record, ..view.clone() };
     let current = view.current_period();
+    // The tombstone's floor may not cover the periods that were over.
+    if view.rules.is_backdated() && (old.floor.is_some() || old.open_from != Period::NONE) {
+        view.record.swept = view.record.swept.max(current);
+    }
     old.floor.inspect(|&floor| view.record.raise_floor(floor, current));
 
-    let own = Some(past_of(tombstone)).filter(|past| {
-        let has_printed = past.highest.is_some() || old.open_from != Period::NONE;
-        has_printed && !prints_alike(&past.definition, &view.record.definition)
-    });
+    let editions = tombstone.rules.editions().skip(usize::from(is_alike));
+    let own = editions.map(|edition| past_of(tombstone, edition));
+    let own = own.filter(|past| past.highest.is_some() || old.open_from != Period::NONE);
     old.past.iter().cloned().chain(own).for_each(|past| remember(&mut view.record.past, past));
     if view.record.past.len() > MOST_PAST {
         let reason = format!("has had {MOST_PAST} different formats, which is the limit");
@@ -82,12 +88,11 @@ pub(crate) fn successor(view: &View, tombstone: &View) -> Result<Record> {
 
 /// The floor above which `rules` print nothing that the name has printed before.
 fn floor_above_past(view: &View, rules: &Rules) -> Result<Option<StoredFloor>> {
-    let (current, mut floor) = (view.current_period(), None::<StoredFloor>);
+    let (current, mut floor) = (view.first_open(), None::<StoredFloor>);
     for past in &view.record.past {
         let Some(needed) = rules.overlap(past, current)? else { continue };
         // It may begin with a period that is full, but not stay full beyond that.
-        let is_lasting =
-            needed.through.within(rules.reset()) > rules.period(view.now + PERIOD_MARGIN);
+        let is_lasting = rules.cycle().of(needed.through) > rules.period(view.now + PERIOD_MARGIN);
         if needed.above >= rules.limit(current) && (is_lasting || rules.reset() == Unit::Never) {
             let earlier = past.definition.format.as_deref().unwrap_or("{seq}");
             let reason = format!(
@@ -129,11 +134,12 @@ pub(crate) fn first_counter(view: &View, id: CounterId, value: i64, old: &Cell) 
     }
 }
 
-fn past_of(tombstone: &View) -> Past {
+/// What one of the editions of a deleted sequence may have printed.
+fn past_of(tombstone: &View, edition: &Rules) -> Past {
     let record = &tombstone.record;
     // While it lacks a floor, any serial up to its last date may be in use.
     let unknown = record.doubt.as_ref().filter(|doubt| !doubt.vouched).map(|_| StoredFloor {
-        above: record.definition.max,
+        above: record.definition.highest_max(),
         through: tombstone.rules.date(tombstone.now + PERIOD_MARGIN),
     });
     let dated = record.floor.map(|floor| match floor.through {
@@ -141,14 +147,18 @@ fn past_of(tombstone: &View) -> Past {
         _ => floor,
     });
     let highest = dated.into_iter().chain(unknown).reduce(StoredFloor::join);
-    Past { definition: record.definition.clone(), swept: record.swept, highest }
+    let any_serial = |floor| StoredFloor { above: i64::MAX, ..floor };
+    let highest = if record.definition.scrambled { highest.map(any_serial) } else { highest };
+    Past { definition: edition.as_printed(), swept: record.swept, highest }
 }
 
 /// Whether the same serial, date and partition give the same text under both. A floor then keeps
 /// the later one above the earlier, and nothing else needs to be remembered.
 fn prints_alike(one: &Definition, other: &Definition) -> bool {
     let shape = |each: &Definition| {
-        (each.format.clone(), each.timezone.clone(), each.reset, each.narrower.clone())
+        let secret = each.scrambled.then(|| (each.key.0, each.folds_partitions()));
+        let calendar = (each.timezone.clone(), each.reset, each.year_starts.clone());
+        (each.format.clone(), calendar, each.narrower.clone(), secret)
     };
     shape(one) == shape(other)
 }

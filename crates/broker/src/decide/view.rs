@@ -64,12 +64,18 @@ impl View {
 
     /// The period in use: by the store's clock, unless that has stepped back.
     pub fn current_period(&self) -> Period {
-        self.rules.period(self.now).max(self.record.open_from.within(self.rules.reset()))
+        self.rules.period(self.now).max(self.rules.cycle().of(self.record.open_from))
     }
 
-    /// Whether this counter's period is over.
+    /// The earliest period that numbers can still be taken from: the present one, unless the
+    /// sequence is backdated.
+    pub fn first_open(&self) -> Period {
+        self.record.first_open(&self.rules, self.now)
+    }
+
+    /// Whether this counter can never be leased from again.
     pub fn is_closed(&self) -> bool {
-        self.id.period < self.record.open_from.within(self.rules.reset())
+        self.id.period < self.record.closed_before(&self.rules)
     }
 
     /// The least value of this counter, by its definition and its floors.

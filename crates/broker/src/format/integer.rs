@@ -24,7 +24,7 @@ impl Digits {
     pub(super) const NONE: Digits = Digits { value: 0, scale: 1 };
 
     #[inline]
-    pub(super) fn of_text(text: &[u8]) -> Digits {
+    pub fn of_text(text: &[u8]) -> Digits {
         let value = |byte: u8| char::from(byte).to_digit(10).map_or(u64::MAX, u64::from);
         text.iter()
             .fold(Digits::NONE, |all, &byte| all.then(Digits { value: value(byte), scale: 10 }))
@@ -60,17 +60,11 @@ impl Digits {
 }
 
 impl Format {
-    /// The digits that [`Format::render`] would print.
+    /// The digits that [`Format::render`] would print, if the format is plain.
     #[inline(always)]
-    pub fn digits(
-        &self,
-        partition: &PartitionName,
-        date: Period,
-        serial: u64,
-        width: u8,
-    ) -> Digits {
-        let [before, between, after] =
-            self.with_stamp(date, |stamp| stamp.pieces.map(|piece| piece.digits));
+    pub fn digits(&self, partition: &PartitionName, date: Period, serial: u64) -> Digits {
+        let ([before, between, after], width) =
+            self.with_stamp(date, |stamp| (stamp.pieces.map(|piece| piece.digits), stamp.width));
         let (serial, partition) =
             (Digits::of_serial(serial, width), || Digits::of_text(partition.as_bytes()));
         let middle = match self.partition_at {

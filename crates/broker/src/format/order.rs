@@ -1,38 +1,63 @@
 //! What the order of a format's fields says about the order of its numbers.
 
-use super::{Format, Part};
+use jiff::civil::time;
+
+use super::{Format, Part, dates::days_of_every_kind};
 use crate::{
-    Unit,
+    Period, Unit,
     error::{Result, invalid},
 };
 
 impl Format {
     /// Whether every number of a later period sorts after every number of an earlier one: within
-    /// each partition, or else across all of them.
+    /// each partition, or else across all of them. Without periods, whether no later date sorts
+    /// before an earlier one. It tries moments of every kind, which takes a millisecond or two.
     pub fn sorts_by_period(&self, across_partitions: bool) -> bool {
-        self.leading_unit(across_partitions).is_some_and(|unit| unit >= self.reset)
-    }
-
-    /// The unit down to which the date is printed before the serial, from the year on and in
-    /// order. `None` if a field comes out of turn before the reset is reached.
-    fn leading_unit(&self, stops_at_partition: bool) -> Option<Unit> {
         let is_end = |part: &&Part| match part {
             Part::Fixed(_) => false,
             Part::Serial => true,
-            Part::Partition => stops_at_partition,
+            Part::Partition => across_partitions,
         };
-        let mut reached = 0;
-        for part in self.parts.iter().take_while(|part| !is_end(part)) {
-            let Part::Fixed(fixed) = part else { continue };
-            for &(_, byte) in &fixed.pairs {
-                if byte > reached + 1 {
-                    let unit = Unit::ALL[usize::from(reached)];
-                    return (self.reset != Unit::Never && unit >= self.reset).then_some(unit);
-                }
-                reached = reached.max(byte);
-            }
+        let leading = self.parts.iter().take_while(|part| !is_end(part)).filter_map(Part::as_fixed);
+        let fields: Vec<_> = leading.flat_map(|fixed| &fixed.fields).map(|each| each.1).collect();
+        if self.finest == Unit::Never {
+            return true;
         }
-        Some(Unit::ALL[usize::from(reached)])
+        // Each unit of the time of day turns over on the first day. In 2000, two digits can mean 1999.
+        let turns = [(0, 0, 1), (0, 0, 59), (0, 1, 0), (0, 59, 59), (1, 0, 0), (23, 59, 59)];
+        let mut moments = days_of_every_kind()
+            .skip_while(|day| day.year() == 2000)
+            .enumerate()
+            .flat_map(|(index, day)| {
+                let later = turns.into_iter().take(if index == 0 { turns.len() } else { 0 });
+                [(0, 0, 0)]
+                    .into_iter()
+                    .chain(later)
+                    .map(move |(h, m, s)| day.to_datetime(time(h, m, s, 0)))
+            });
+        // `bar` is the largest text of all earlier periods.
+        let (mut period, mut largest, mut bar) = (Period::NONE, Vec::new(), Vec::new());
+        let mut text = vec![0; fields.iter().map(|field| field.length()).sum()];
+        moments.all(|moment| {
+            let mut rest = &mut text[..];
+            for field in &fields {
+                let place =
+                    rest.split_off_mut(..field.length()).expect("the text has room for all");
+                field.write(field.quantity.at(moment, self.cycle.year_start), place);
+            }
+            let own = self.cycle.of(Period::of(moment, Unit::Second));
+            if std::mem::replace(&mut period, own) != own {
+                bar.clone_from(&largest);
+            }
+            let rises = match self.cycle.unit {
+                Unit::Never => text >= largest,
+                _ => text > bar,
+            };
+            if text > largest {
+                largest.clone_from(&text);
+            }
+            rises
+        })
     }
 
     /// Checks what is asked only of a new sequence. Stored ones open whatever their format.
@@ -56,7 +81,7 @@ impl Format {
         };
         if is_strict
             && self.width.is_none()
-            && self.reset != Unit::Never
+            && self.cycle.unit != Unit::Never
             && self.parts.iter().all(is_digits)
         {
             invalid!(
@@ -69,8 +94,9 @@ impl Format {
 
     /// Whether two numbers that differ could be the same once a leading zero is dropped.
     pub fn needs_leading_zeros(&self) -> bool {
-        self.prints_partition()
-            || (self.width.is_none() && self.printed != Unit::Never && !self.sorts_by_period(true))
+        self.needs_leading_zeros.get_or_init(|| {
+            self.prints_partition() || (self.width.is_none() && !self.sorts_by_period(true))
+        })
     }
 }
 
@@ -89,8 +115,18 @@ mod tests {
             ("{ddMMyyyy}{seq:4}", None, false),
             ("{ddMMyyyy}{seq:4}", Some(Unit::Never), false),
             ("{yyyyMMdd}{seq}", None, false),
+            ("{yyyyMMddmmHH}{seq:4}", None, false),
+            ("{yyyyHH}{seq:4}", Some(Unit::Never), false),
+            ("{GGGG}W{ww}-{seq:4}", None, true),
+            ("{FY2}-{FYE2}/{Q}/{seq:4}", None, true),
+            ("{yyyy}{DDD}{seq:4:base62}", None, true),
+            ("{yyyy}{MMM}{seq:4}", None, false),
+            ("{yyyy}{MMM}{seq:4}", Some(Unit::Year), true),
+            ("{yyyy}{ww}{seq:4}", Some(Unit::Never), false),
         ] {
-            let format = Format::get(pattern, reset).unwrap();
+            let format =
+                Format::get(pattern, crate::format::Options { reset, ..Default::default() })
+                    .unwrap();
             assert_eq!(format.check_new(true).is_ok(), rises, "{pattern}");
             assert_eq!(format.check_new(false), Ok(()));
         }

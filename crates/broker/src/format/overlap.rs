@@ -6,8 +6,13 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Format, Part};
-use crate::{MAX_NAME, Period, Unit};
+use jiff::civil::Date;
+
+use super::{
+    Format, Part,
+    field::{Field, Quantity, Spelling},
+};
+use crate::{MAX_NAME, Period, Unit, cycle::period_of_day};
 
 const DIGITS: (u8, u8) = (b'0', b'9');
 
@@ -20,11 +25,11 @@ type Shape = Vec<(u8, u8)>;
 /// What stands at one position of a text.
 #[derive(Clone, Copy)]
 enum Position {
-    Literal(u8),
-    /// This digit of `yyyyMMddHHmmss`.
+    /// A literal, or any byte of a range.
+    Among((u8, u8)),
+    /// This digit of `yyyyMMddHHmmss`. See [`Printer::other_year`].
     Date(usize),
     Serial(usize),
-    Partition,
 }
 
 /// A format, and the widths to which its serial has been padded.
@@ -42,19 +47,20 @@ pub(crate) fn overlap(
 ) -> Option<(i64, Period)> {
     let dates = match old.format.printed {
         Unit::Never => vec![Vec::new()],
-        _ => up_to(format!("{:9<14}", last_date.digits()).as_bytes()),
+        _ => up_to(format!("{:9<14}", old.digits_of(last_date)).as_bytes(), DIGITS),
     };
     let mut found: Option<(i64, Period)> = None;
     for old_digits in old.serial_lengths(last_serial) {
-        let largest =
-            last_serial.min(10_i64.checked_pow(old_digits as u32).map_or(i64::MAX, |n| n - 1));
-        let serials = up_to(format!("{largest:0old_digits$}").as_bytes());
+        let (radix, mut largest) = (old.format.radix, Vec::new());
+        let serial = last_serial.min(radix.largest(old_digits));
+        radix.encode(&mut largest, serial as u64, old_digits.min(radix.widest().into()) as u8);
+        let serials = up_to(&largest, old.symbols());
         for (ours, theirs, new_digits) in layouts(old, old_digits, new) {
             let read = |date: &Shape, serial: &Shape| {
                 let text = fill(&ours, date, &old.unpadded(serial.clone()))?;
                 new.read(&theirs, &text, new_digits, from)
             };
-            if read(&vec![DIGITS; 14], &vec![DIGITS; old_digits]).is_none() {
+            if read(&vec![DIGITS; 14], &vec![old.symbols(); old_digits]).is_none() {
                 continue;
             }
             let pairs = dates.iter().flat_map(|date| serials.iter().map(move |s| (date, s)));
@@ -89,11 +95,11 @@ fn layouts(
     all
 }
 
-/// The strings of digits from zero up to `last`.
-fn up_to(last: &[u8]) -> Vec<Shape> {
+/// The strings of these symbols from zero up to `last`.
+fn up_to(last: &[u8], symbols: (u8, u8)) -> Vec<Shape> {
     let exact: Shape = last.iter().map(|&digit| (digit, digit)).collect();
     let below = (0..last.len()).filter(|&at| last[at] > b'0').map(|at| {
-        [&exact[..at], &[(b'0', last[at] - 1)], &vec![DIGITS; last.len() - at - 1]].concat()
+        [&exact[..at], &[(b'0', last[at] - 1)], &vec![symbols; last.len() - at - 1]].concat()
     });
     below.chain([exact.clone()]).collect()
 }
@@ -101,10 +107,9 @@ fn up_to(last: &[u8]) -> Vec<Shape> {
 /// The texts of a layout with these dates and serials, if there are any.
 fn fill(layout: &[Position], date: &Shape, serial: &Shape) -> Option<Shape> {
     let range = |position: &Position| match *position {
-        Position::Literal(byte) => Some((byte, byte)),
+        Position::Among(range) => Some(range),
         Position::Date(digit) => meet(date[digit], (b'0', LARGEST_DATE[digit])),
-        Position::Serial(digit) => meet(serial[digit], DIGITS),
-        Position::Partition => Some((0, u8::MAX)),
+        Position::Serial(digit) => Some(serial[digit]),
     };
     layout.iter().map(range).collect()
 }
@@ -117,7 +122,58 @@ impl Printer<'_> {
     fn serial_lengths(&self, last: i64) -> RangeInclusive<usize> {
         let widest = self.widths.iter().max().copied();
         let narrowest = self.widths.iter().min().copied().unwrap_or(1);
-        narrowest..=self.format.width.and(widest).unwrap_or(last.to_string().len())
+        narrowest..=self.format.width.and(widest).unwrap_or(self.format.radix.length(last))
+    }
+
+    /// A range that holds the serial's alphabet.
+    fn symbols(&self) -> (u8, u8) {
+        (b'0', self.format.radix.alphabet()[self.format.radix as usize - 1])
+    }
+
+    /// The fiscal year or the week's year, if that is the only kind of year printed. It then takes
+    /// the year's place in a date, and any other field counts as having had every value.
+    fn other_year(&self) -> Option<Quantity> {
+        let first = self.format.fields().map(|field| field.quantity).min();
+        first.filter(|&first| first.is_year() && first != Quantity::Year)
+    }
+
+    /// The leading digits of `date`, as positions count them.
+    fn digits_of(&self, date: Period) -> String {
+        let Some(year) = self.other_year() else { return date.digits() };
+        // Its day may be one that the month lacks.
+        let month = || Some(date.within(Unit::Month).start()?.last_of_month());
+        let time = date.start().or_else(month);
+        format!(
+            "{:04}",
+            time.map_or(9999, |time| year.at(time, self.format.cycle.year_start)).min(9999)
+        )
+    }
+
+    /// The latest date that has no higher digits than these.
+    fn date_of(&self, digits: &str) -> Option<Period> {
+        let date = Period::from_digits(digits).ok()?;
+        let Some(year) = self.other_year() else { return Some(date) };
+        let (value, years) = (digits[..4].parse::<i16>().ok()?, self.format.cycle.year_start);
+        let last_day = || {
+            let mut day = Date::new(value - 1, 1, 1).ok()?;
+            while year.at(day.into(), years) <= value {
+                day = year.skip_towards(value + 1, day, years)?;
+            }
+            day.yesterday().ok()
+        };
+        Some(last_day().map_or(Period::LAST, |day| period_of_day(day).last(Unit::Second)))
+    }
+
+    fn positions_of(&self, field: Field) -> impl Iterator<Item = Position> {
+        let place = match self.other_year() {
+            Some(year) => (field.quantity == year).then(|| 4 - field.length()),
+            None => field.place_in_date(),
+        };
+        (0..field.length()).map(move |at| match (place, field.spelling) {
+            (Some(place), _) => Position::Date(place + at),
+            (None, Spelling::Digits(_)) => Position::Among(DIGITS),
+            (None, _) => Position::Among((b'A', b'z')),
+        })
     }
 
     fn partition_lengths(&self) -> RangeInclusive<usize> {
@@ -138,15 +194,16 @@ impl Printer<'_> {
             let start = layout.len();
             match part {
                 Part::Serial => layout.extend((0..digits).map(Position::Serial)),
-                Part::Partition => layout.resize(start + partition, Position::Partition),
+                Part::Partition => layout.resize(start + partition, Position::Among((0, u8::MAX))),
                 Part::Fixed(fixed) => {
-                    layout.extend(fixed.text.iter().copied().map(Position::Literal));
-                    for &(at, byte) in &fixed.pairs {
-                        for half in 0..2 {
-                            layout[start + at + half] =
-                                Position::Date(2 * usize::from(byte) + half);
-                        }
+                    layout.extend(fixed.text.iter().map(|&byte| Position::Among((byte, byte))));
+                    for &(at, field) in &fixed.fields {
+                        layout.splice(
+                            start + at..start + at + field.length(),
+                            self.positions_of(field),
+                        );
                     }
+                    fixed.check_at.inspect(|at| layout[start + at] = Position::Among(DIGITS));
                 }
             }
         }
@@ -162,23 +219,25 @@ impl Printer<'_> {
         from: Period,
     ) -> Option<(i64, Period)> {
         let mut date: Shape = LARGEST_DATE.iter().map(|&largest| (b'0', largest)).collect();
-        if self.format.hides_century() {
+        if self.format.fields().any(Field::hides_century) {
             date[..2].copy_from_slice(&[(b'2', b'2'), (b'0', b'0')]);
         }
-        let mut serial = self.unpadded(vec![DIGITS; digits]);
+        let mut serial = self.unpadded(vec![self.symbols(); digits]);
         for (position, &range) in layout.iter().zip(texts) {
             match *position {
-                Position::Literal(byte) => drop(meet(range, (byte, byte))?),
+                Position::Among(own) => drop(meet(range, own)?),
                 Position::Date(digit) => date[digit] = meet(range, date[digit])?,
                 Position::Serial(digit) => serial[digit] = meet(range, serial[digit])?,
-                Position::Partition => {}
             }
         }
-        let highest =
-            |shape: Shape| String::from_iter(shape.iter().map(|range| char::from(range.1)));
-        let date = Period::from_digits(&highest(date)).ok()?.within(self.format.printed);
-        let serial = highest(serial).parse().unwrap_or(i64::MAX);
-        (date.within(self.format.reset) >= from).then_some((serial, date))
+        let date =
+            self.date_of(&String::from_iter(date.iter().map(|range| char::from(range.1))))?;
+        let (date, radix) = (date.within(self.format.printed), self.format.radix);
+        let highest = serial.into_iter().map(|(low, high)| {
+            radix.alphabet().iter().copied().rfind(|symbol| (low..=high).contains(symbol))
+        });
+        let serial = radix.decode(&highest.collect::<Option<Vec<_>>>()?).unwrap_or(i64::MAX);
+        (self.format.cycle.of(date) >= from).then_some((serial, date))
     }
 }
 
@@ -197,7 +256,9 @@ mod tests {
 
     fn rules(format: &str) -> Option<Rules> {
         let mut definition = Definition::new("n").format(format);
-        definition.timezone = format.contains("yy").then(|| "UTC".to_owned());
+        definition.timezone =
+            ["yy", "FY", "GG"].iter().any(|year| format.contains(year)).then(|| "UTC".to_owned());
+        definition.year_starts = format.contains("FY").then(|| "02-01".to_owned());
         Rules::new(&definition).ok()
     }
 
@@ -216,6 +277,9 @@ mod tests {
             ("{seq}", "{yyyyMMdd}{seq:3}", None),
             ("A1{seq:2}", "A{seq:3}", Some(141)),
             ("A-{seq}", "B-{seq}", None),
+            ("A{seq:3}", "A{seq:3:hex}", Some(0x41)),
+            ("A{seq:3:hex}", "A{seq:3}", Some(29)),
+            ("A{seq:3}", "A{seq:2}{check}", Some(4)),
         ] {
             let floor = floor(&rules(old).unwrap(), 41, &rules(new).unwrap());
             assert_eq!(floor.map(|floor| floor.above), above, "{old} and {new}");
@@ -224,11 +288,38 @@ mod tests {
 
     #[test]
     fn above_its_floor_no_format_prints_a_text_of_another() {
-        let pieces = ["", "", "", "", "", "", "1", "2", "27", "0", "{yy}", "{yyMM}", "{partition}"];
+        let pieces = [
+            "",
+            "",
+            "",
+            "",
+            "",
+            "",
+            "1",
+            "2",
+            "27",
+            "0",
+            "{yy}",
+            "{yyMM}",
+            "{partition}",
+            "{FY2}",
+            "{GG}{ww}",
+            "{yy}{Q}",
+            "A",
+        ];
         let mut random = fastrand::Rng::with_seed(7);
         let mut format = || loop {
             let [before, middle, after] = [(); 3].map(|()| random.choice(pieces).unwrap());
-            let serial = random.choice(["{seq}", "{seq:2}", "{seq:3}"]).unwrap();
+            let serial = random
+                .choice([
+                    "{seq}",
+                    "{seq:2}",
+                    "{seq:3}",
+                    "{seq:2:hex}",
+                    "{seq:base32}",
+                    "{seq:2}{check}",
+                ])
+                .unwrap();
             if let Some(rules) = rules(&format!("{before}{middle}{serial}{after}")) {
                 return rules;
             }
@@ -241,7 +332,7 @@ mod tests {
             serials.flat_map(print).flatten().map(|number| number.to_string()).collect::<Vec<_>>()
         };
         let mut collisions = 0;
-        for _ in 0..100 {
+        for _ in 0..300 {
             let (old, new) = (format(), format());
             let printed: HashSet<_> = texts(&old, NOW, 1..=120).into_iter().collect();
             let floor = floor(&old, 120, &new);

@@ -1,38 +1,92 @@
 //! Printing a number.
 
-use std::io::Write;
-
-use super::{Format, PartitionAt};
+use super::{Format, PartitionAt, radix::encode, stamp::Stamp};
 use crate::{PartitionName, Period};
 
 impl Format {
-    /// Appends a number to `out`, with the serial padded to `width`.
+    /// Appends a number to `out`.
     #[inline(always)]
-    pub fn render(
+    pub fn render(&self, out: &mut Vec<u8>, partition: &PartitionName, date: Period, serial: u64) {
+        if !self.is_plain {
+            return self.render_coded(out, partition, date, serial);
+        }
+        self.with_stamp(
+            date,
+            #[inline(always)]
+            |stamp| {
+                self.surround(
+                    out,
+                    stamp,
+                    partition,
+                    #[inline(always)]
+                    |out, width| encode::<10>(out, serial, width, decimal_symbols),
+                );
+            },
+        );
+    }
+
+    /// The same for a serial that is scrambled, is in another base, or has a check digit.
+    #[inline(never)]
+    fn render_coded(
         &self,
         out: &mut Vec<u8>,
         partition: &PartitionName,
         date: Period,
         serial: u64,
-        width: u8,
     ) {
+        let serial =
+            if self.scrambler.is_some() { self.hide(partition, date, serial) } else { serial };
         self.with_stamp(
             date,
             #[inline(always)]
             |stamp| {
-                stamp.append(out, 0);
-                if self.partition_at == PartitionAt::Front {
-                    partition.write_to(out);
-                    stamp.append(out, 1);
-                }
-                render_serial(out, serial, width);
-                if self.partition_at == PartitionAt::Back {
-                    stamp.append(out, 1);
-                    partition.write_to(out);
-                }
-                stamp.append(out, 2);
+                let start = out.len();
+                self.surround(
+                    out,
+                    stamp,
+                    partition,
+                    #[inline(always)]
+                    |out, width| self.radix.encode(out, serial, width),
+                );
+                let Some(check) = self.check else { return };
+                let at = stamp.check_place(out.len(), partition);
+                let serial_at = start + stamp.length_before_serial();
+                out[at] = match stamp.tally.filter(|_| at - serial_at <= 12) {
+                    Some(tally) => check.digit_after(tally, serial, at - serial_at),
+                    None => check.digit(check.after_text(Default::default(), &out[start..at])),
+                };
             },
         );
+    }
+
+    /// Appends the stamp and the partition, and in their midst what `serial` does, given the width.
+    #[inline(always)]
+    fn surround(
+        &self,
+        out: &mut Vec<u8>,
+        stamp: &Stamp,
+        partition: &PartitionName,
+        serial: impl FnOnce(&mut Vec<u8>, u8),
+    ) {
+        stamp.append(out, 0);
+        if self.partition_at == PartitionAt::Front {
+            partition.write_to(out);
+            stamp.append(out, 1);
+        }
+        serial(out, stamp.width);
+        if self.partition_at == PartitionAt::Back {
+            stamp.append(out, 1);
+            partition.write_to(out);
+        }
+        stamp.append(out, 2);
+    }
+
+    #[cold]
+    fn hide(&self, partition: &PartitionName, date: Period, serial: u64) -> u64 {
+        let (period, partition) = (self.cycle.of(date), partition.as_str().unwrap_or_default());
+        // A serial beyond the width is never leased, and would print longer than any other.
+        let hidden = self.scrambler.as_ref().and_then(|own| own.hide(period, partition, serial));
+        hidden.unwrap_or(serial)
     }
 }
 
@@ -49,53 +103,13 @@ pub(crate) fn append_start<const SIZE: usize>(
     out.truncate(end);
 }
 
-/// Prints sixteen digits at once, and keeps as many as are needed.
-#[inline(always)]
-fn render_serial(out: &mut Vec<u8>, serial: u64, width: u8) {
-    const EIGHT_DIGITS: u64 = 100_000_000;
-    if serial >= EIGHT_DIGITS * EIGHT_DIGITS || width > 16 {
-        return render_long_serial(out, serial, width);
-    }
-    let (high, low) = match serial {
-        ..EIGHT_DIGITS => (0, spread(serial)),
-        _ => (spread(serial / EIGHT_DIGITS), spread(serial % EIGHT_DIGITS)),
-    };
-    let digits = u128::from(high) | u128::from(low) << 64;
-    let unused = (digits.trailing_zeros() / 8).min(16 - u32::from(width.max(1)));
-    let text = (digits >> (8 * unused)) | u128::from_le_bytes([b'0'; 16]);
-    append_start(out, &text.to_le_bytes(), 16 - unused as usize);
-}
-
-#[cold]
-fn render_long_serial(out: &mut Vec<u8>, serial: u64, width: u8) {
-    let _ = write!(out, "{serial:0width$}", width = usize::from(width));
-}
-
 /// The eight digits of `value`, one a byte, the first in the lowest. Each line halves every group
 /// of digits, by multiplying with the reciprocal of 100 or 10.
 #[inline]
-fn spread(value: u64) -> u64 {
+pub(super) fn decimal_symbols(value: u64) -> u64 {
     let fours = (value / 10_000) | ((value % 10_000) << 32);
     let high = ((fours * 10_486) >> 20) & 0x0000_007F_0000_007F;
     let twos = high | ((fours - 100 * high) << 16);
     let high = ((twos * 103) >> 10) & 0x000F_000F_000F_000F;
-    high | ((twos - 10 * high) << 8)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_serial_prints_as_the_standard_library_prints_it() {
-        let edges = (0..19).flat_map(|power| [10_u64.pow(power) - 1, 10_u64.pow(power)]);
-        let groups = (0..10_000).map(|group| group * 1_0001_0001_0001);
-        for serial in edges.chain(groups).chain([i64::MAX as u64]) {
-            for width in [0, 1, 7, 16, 18] {
-                let mut out = b"x".to_vec();
-                render_serial(&mut out, serial, width);
-                assert_eq!(out, format!("x{serial:0width$}", width = width.into()).as_bytes());
-            }
-        }
-    }
+    high | ((twos - 10 * high) << 8) | u64::from_le_bytes([b'0'; 8])
 }

@@ -4,8 +4,8 @@
 
 use std::cell::RefCell;
 
-use super::{Format, MAX_FORMAT, Part, append_start, integer::Digits};
-use crate::Period;
+use super::{Format, MAX_FORMAT, Part, append_start, check::Tally, integer::Digits};
+use crate::{PartitionName, Period};
 
 /// Text up to this length is appended without a call.
 const BLOCK: usize = 32;
@@ -24,6 +24,12 @@ pub(super) struct Stamp {
     date: Period,
     /// Before the serial and the partition, between them, and after them.
     pub pieces: [Piece; 3],
+    /// The serial's padding.
+    pub width: u8,
+    /// Whether the partition follows the check digit, and how much else does, the digit included.
+    after_check: (bool, usize),
+    /// What the check makes of the first piece, if only that and the serial come before it.
+    pub tally: Option<Tally>,
     text: [u8; MAX_FORMAT + BLOCK],
 }
 
@@ -39,29 +45,52 @@ impl Stamp {
         format: usize::MAX,
         date: Period::NONE,
         pieces: [Piece { start: 0, length: 0, digits: Digits::NONE }; 3],
+        width: 0,
+        after_check: (false, 0),
+        tally: None,
         text: [0; MAX_FORMAT + BLOCK],
     };
 
     #[cold]
     #[inline(never)]
     fn renew(&mut self, format: &Format, date: Period) {
-        *self = Stamp { format: format.index, date, ..Stamp::NONE };
-        let (mut piece, mut start) = (0, 0);
+        *self =
+            Stamp { format: format.index, date, width: format.width.unwrap_or(0), ..Stamp::NONE };
+        let time = date.start().unwrap_or_default();
+        let (mut piece, mut start, mut check_at) = (0, 0, None);
         for part in &format.parts {
             let Part::Fixed(fixed) = part else {
                 piece += if format.prints_partition() { 1 } else { 2 };
+                self.after_check.0 = check_at.is_some();
                 continue;
             };
             let text = &mut self.text[start..start + fixed.text.len()];
-            text.copy_from_slice(&fixed.text);
-            for &(at, byte) in &fixed.pairs {
-                let field = date.field(byte);
-                text[at..at + 2].copy_from_slice(&[b'0' + field / 10, b'0' + field % 10]);
-            }
+            fixed.write(time, format.cycle.year_start, text);
             self.pieces[piece] =
                 Piece { start: start as u8, length: text.len(), digits: Digits::of_text(text) };
+            check_at = check_at.or(fixed.check_at.map(|at| start + at));
             start += text.len();
         }
+        if let Some((check, at)) = format.check.zip(check_at) {
+            self.after_check.1 = start - at;
+            let follows_serial = at == self.length_before_serial()
+                && (self.after_check.0 || !format.prints_partition());
+            self.tally =
+                follows_serial.then(|| check.after_text(Tally::default(), &self.text[..at]));
+        }
+    }
+
+    /// Where the check digit stands in a number that ends at `end`.
+    #[inline(always)]
+    pub fn check_place(&self, end: usize, partition: &PartitionName) -> usize {
+        let (is_before_partition, fixed_text) = self.after_check;
+        end - fixed_text - if is_before_partition { partition.as_bytes().len() } else { 0 }
+    }
+
+    /// How much text comes before the serial, unless the partition does.
+    #[inline(always)]
+    pub fn length_before_serial(&self) -> usize {
+        self.pieces[0].length
     }
 
     /// Appends one of its pieces to `out`.

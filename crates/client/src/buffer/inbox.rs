@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures_channel::oneshot;
-use idlease_broker::{Error, Period, Result};
+use idlease_broker::{Error, Layout, Period, Result};
 use tokio::time::Instant;
 
 use super::batch::Batch;
@@ -16,15 +16,15 @@ use super::batch::Batch;
 pub(crate) struct Drawn<T> {
     pub ids: T,
     pub date: Period,
-    /// A whole word: with padding, moving this would stall the processor's store buffer.
-    pub width: u64,
+    /// `None` for IDs that are not printed, and for none.
+    pub layout: Option<Layout>,
 }
 
 impl Drawn<i64> {
     /// An ID that is not printed.
     #[inline(always)]
     pub fn plain(id: i64) -> Drawn<i64> {
-        Drawn { ids: id, date: Period::NONE, width: 0 }
+        Drawn { ids: id, date: Period::NONE, layout: None }
     }
 }
 

@@ -13,6 +13,8 @@ mod slot;
 pub(crate) mod waiting;
 
 // The lock-free files take these from here, so that `tests/loom` can give them loom's instead.
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use crossbeam_utils::atomic::AtomicCell;
 use futures_util::task::AtomicWaker;
+use idlease_broker::Layout;

@@ -8,7 +8,7 @@ use std::sync::{
     },
 };
 
-use idlease_broker::{CachedRecord, Error, Period, Unit};
+use idlease_broker::{CachedRecord, Cycle, Error, Period, Unit};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -102,9 +102,10 @@ impl OpenSequence {
 pub(crate) struct OpenPartition {
     pub buffers: PeriodBuffers,
     pub dates: DateCache,
-    /// Only for a sequence that prints dates.
-    clock: Option<Arc<Clock>>,
-    reset: Unit,
+    /// Whether the sequence prints dates. Relaxed: `draw` checks the date against the layout.
+    pub is_dated: AtomicBool,
+    clock: Arc<Clock>,
+    cycle: Cycle,
     /// Differs from that of any other partition that this process has opened.
     pub index: u64,
     /// Cursors must drop every ID at or below this from their blocks. It only rises.
@@ -135,10 +136,15 @@ impl OpenPartition {
         static OPENED: AtomicU64 = AtomicU64::new(1);
         let partition = Arc::new(OpenPartition {
             index: OPENED.fetch_add(1, Relaxed),
-            buffers: PeriodBuffers::new(rules.definition().stride, rules.reset() != Unit::Never),
+            buffers: PeriodBuffers::new(
+                rules.definition().stride,
+                rules.reset() != Unit::Never,
+                rules.layout(Period::NONE),
+            ),
             dates: DateCache::default(),
-            clock: (rules.printed() != Unit::Never).then(|| clock.clone()),
-            reset: rules.reset(),
+            is_dated: AtomicBool::new(rules.printed() != Unit::Never),
+            clock: clock.clone(),
+            cycle: *rules.cycle(),
             cursor_floor: AtomicI64::new(i64::MIN),
             dropped_by_cursors: AtomicU64::new(0),
             bell: Bell::default(),
@@ -183,12 +189,13 @@ impl OpenPartition {
     /// Runs `take` on the buffer of the present period.
     #[inline(always)]
     pub fn draw<T>(&self, take: impl FnOnce(&Buffer) -> Option<T>) -> Option<Drawn<T>> {
-        let date = match &self.clock {
-            Some(clock) => self.dates.date(clock, || self.bell.ring())?,
-            None => Period::NONE,
+        let date = match self.is_dated.load(Relaxed) {
+            true => self.dates.date(&self.clock, || self.bell.ring())?,
+            false => Period::NONE,
         };
-        let (ids, width) = self.buffers.draw(date.within(self.reset), take)?;
-        Some(Drawn { ids, date, width: width.into() })
+        let (ids, layout) = self.buffers.draw(self.cycle.of(date), take)?;
+        // The format may have been altered since the date was read.
+        layout.can_print(date).then_some(Drawn { ids, date, layout: Some(layout) })
     }
 
     /// Whether its sequence is still open, and was last read as `known`.

@@ -7,15 +7,15 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use idlease_broker::Period;
 
-use super::{AtomicU8, AtomicU64, double::Buffer};
+use super::{AtomicCell, AtomicU64, Layout, double::Buffer};
 
 /// The buffer of one period.
 #[derive(Debug)]
 pub(crate) struct PeriodBuffer {
     pub ids: Buffer,
     period: AtomicU64,
-    /// How many digits this period's serials are padded to.
-    width: AtomicU8,
+    /// How this period's numbers are printed. It fits a word, so the cell takes no lock.
+    layout: AtomicCell<Layout>,
 }
 
 impl PeriodBuffer {
@@ -25,10 +25,11 @@ impl PeriodBuffer {
         self.period.store(period.to_bits(), Release);
     }
 
-    /// Call this before offering IDs. Whoever sees those IDs then also sees their width.
-    pub fn set_width(&self, width: u8) {
-        // Release: pairs with the Acquire in `PeriodBuffers::draw`, and follows `assign`.
-        self.width.store(width, Release);
+    /// Call this before offering IDs. Whoever sees those IDs then also sees their layout.
+    pub fn set_layout(&self, layout: Layout) {
+        // A cell's store is a Release: pairs with the load in `PeriodBuffers::draw`, and follows
+        // `assign`.
+        self.layout.store(layout);
     }
 }
 
@@ -40,11 +41,11 @@ pub(crate) struct PeriodBuffers {
 }
 
 impl PeriodBuffers {
-    pub fn new(stride: i64, has_periods: bool) -> PeriodBuffers {
+    pub fn new(stride: i64, has_periods: bool, layout: Layout) -> PeriodBuffers {
         let buffer = |period| PeriodBuffer {
             ids: Buffer::new(stride),
             period: AtomicU64::new(period),
-            width: AtomicU8::new(0),
+            layout: AtomicCell::new(layout),
         };
         let second = has_periods.then(|| Box::new(buffer(u64::MAX)));
         PeriodBuffers { first: buffer(Period::NONE.to_bits()), second }
@@ -60,22 +61,22 @@ impl PeriodBuffers {
         self.first.ids.len() + self.second.as_ref().map_or(0, |second| second.ids.len())
     }
 
-    /// Runs `take` on the buffer of `period`. Returns what it took, and the width to print it at.
+    /// Runs `take` on the buffer of `period`. Returns what it took, and how to print it.
     #[inline(always)]
     pub fn draw<T>(
         &self,
         period: Period,
         take: impl FnOnce(&Buffer) -> Option<T>,
-    ) -> Option<(T, u8)> {
+    ) -> Option<(T, Layout)> {
         // Acquire: pairs with the Release in `assign`.
         let serves = |buffer: &&PeriodBuffer| buffer.period.load(Acquire) == period.to_bits();
         let buffer =
             Some(&self.first).filter(serves).or_else(|| self.second.as_deref().filter(serves))?;
         let ids = take(&buffer.ids)?;
-        // Acquire: pairs with the Release in `set_width`.
-        let width = buffer.width.load(Acquire);
+        // A cell's load is an Acquire: pairs with the store in `set_layout`.
+        let layout = buffer.layout.load();
         // A caller can stall for so long that the buffer now serves a later period. The IDs or the
-        // width may then be that period's, so look again, and leave them unused if so.
-        serves(&buffer).then_some((ids, width))
+        // layout may then be that period's, so look again, and leave them unused if so.
+        serves(&buffer).then_some((ids, layout))
     }
 }

@@ -61,8 +61,8 @@ impl OpenPartition {
             },
         };
         *answer = None;
-        let Drawn { ids, date, width } = reply.unwrap_or(Err(Error::Closed))?;
-        Poll::Ready(Ok(Drawn { ids: T::of(ids).ok_or(Error::Dry)?, date, width }))
+        let Drawn { ids, date, layout } = reply.unwrap_or(Err(Error::Closed))?;
+        Poll::Ready(Ok(Drawn { ids: T::of(ids).ok_or(Error::Dry)?, date, layout }))
     }
 
     /// The error is boxed, so that the caller's result can stay in registers.

@@ -3,6 +3,7 @@
 mod block;
 pub(crate) mod cursor;
 mod handle;
+mod named_date;
 mod next;
 pub(crate) mod numbers;
 pub(crate) mod per_thread;

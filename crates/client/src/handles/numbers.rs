@@ -1,7 +1,7 @@
 //! The handle for business numbers.
 
 use futures_util::future::BoxFuture;
-use idlease_broker::{Definition, Number, PartitionName, Period, Result, Segment};
+use idlease_broker::{Definition, Layout, Number, PartitionName, Period, Result, Segment};
 
 use super::{
     handle::{Handle, QuickOrSlow},
@@ -130,8 +130,22 @@ impl Numbers {
     }
 
     /// Reads a printed number back. See [`Definition::parse`].
+    ///
+    /// A scrambled number that does not print its partition needs that partition's handle.
     pub fn parse(&self, text: &str) -> Result<Number> {
-        self.0.buffers().sequence.known().rules().parse(text)
+        let known = self.0.buffers().sequence.known();
+        let is_needed = known.rules().definition().scrambled;
+        known.rules().parse(self.0.parts().spelling.as_deref().filter(|_| is_needed), text)
+    }
+
+    /// The number that the next call would get, in any process. It takes nothing, so another caller
+    /// may still get that number first.
+    ///
+    /// # Errors
+    /// `Invalid` if the sequence is not strict; otherwise as for [`Numbers::next`].
+    pub async fn peek(&self) -> Result<Number> {
+        let parts = self.0.parts();
+        parts.whole.client.peek(&parts.open.sequence.name, parts.spelling.as_deref()).await
     }
 
     /// The sequence's definition, as of opening this handle.
@@ -170,16 +184,22 @@ impl Numbers {
     }
 
     #[inline(always)]
-    fn number(&self, partition: &PartitionName, Drawn { ids, date, width }: Drawn<i64>) -> Number {
-        self.0.parts().whole.known.rules().number(partition.clone(), date, ids, width as u8)
+    fn number(&self, partition: &PartitionName, Drawn { ids, date, layout }: Drawn<i64>) -> Number {
+        layout.unwrap_or_else(|| self.any_layout()).number(partition.clone(), date, ids)
+    }
+
+    /// For a batch that is empty.
+    #[cold]
+    fn any_layout(&self) -> Layout {
+        self.0.parts().whole.known.rules().layout(Period::NONE)
     }
 
     fn batch(
         &self,
         partition: &PartitionName,
-        Drawn { ids, date, width }: Drawn<Batch>,
+        Drawn { ids, date, layout }: Drawn<Batch>,
     ) -> NumberBatch {
-        NumberBatch { serials: ids, model: self.number(partition, Drawn { ids: 0, date, width }) }
+        NumberBatch { serials: ids, model: self.number(partition, Drawn { ids: 0, date, layout }) }
     }
 }
 
@@ -203,18 +223,23 @@ impl Take for &Numbers {
     }
 }
 
-/// The numbers of one `take`, in rising order.
+/// The numbers of one `take`, in the order of their serials.
 #[derive(Debug)]
 pub struct NumberBatch {
-    serials: Batch,
+    pub(super) serials: Batch,
     /// Differs from each of them only in its serial.
-    model: Number,
+    pub(super) model: Number,
 }
 
 impl NumberBatch {
     /// The period in which all of its numbers lie, unless the sequence never restarts.
     pub fn period(&self) -> Option<Period> {
         self.model.period().filter(|period| period.start().is_some())
+    }
+
+    /// The format that its numbers are printed by.
+    pub fn format(&self) -> &str {
+        self.model.format()
     }
 
     /// The serials of the remaining numbers, as ranges.

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use idlease_broker::{Number, Result, store::sql::SqlTransaction};
+use idlease_broker::{Number, Result, jiff::civil::Date, store::sql::SqlTransaction};
 
 use super::{handle::Parts, numbers::Numbers};
 
@@ -32,6 +32,23 @@ impl Numbers {
     /// strict, or Redis is in front of it. After `Unavailable`, run the whole transaction again.
     /// Otherwise as for [`Numbers::next`].
     pub async fn next_in(&self, transaction: &mut impl SqlTransaction) -> Result<Number> {
+        self.take_in(transaction, None).await
+    }
+
+    /// [`Numbers::next_in`] by a document's date, as for [`Numbers::next_on`].
+    pub async fn next_in_on(
+        &self,
+        transaction: &mut impl SqlTransaction,
+        date: Date,
+    ) -> Result<Number> {
+        self.take_in(transaction, Some(date)).await
+    }
+
+    async fn take_in(
+        &self,
+        transaction: &mut impl SqlTransaction,
+        day: Option<Date>,
+    ) -> Result<Number> {
         let Parts { open, spelling, whole, .. } = self.0.parts();
         let (sequence, client) = (&open.sequence, &whole.client);
         sequence.process.check()?;
@@ -39,14 +56,16 @@ impl Numbers {
             open.refusal().map_or(Ok(()), Err)?;
         }
         sequence.is_lent.store(true, Relaxed);
-        let now = match client.0.engine.now().store {
-            Some(now) => now,
-            None => client.with_broker(|broker| async move { broker.pulse().await }).await?.now,
-        };
+        let now = client.store_time().await?;
         let elsewhere = |job| client.with_broker(|broker| async move { broker.prepare(job).await });
         let (before, partition) = (sequence.known(), spelling.clone());
-        let taken =
-            client.0.engine.broker.take_in(transaction, before.clone(), partition, now, elsewhere);
+        let taken = client.0.engine.broker.take_in(
+            transaction,
+            before.clone(),
+            partition,
+            (day, now),
+            elsewhere,
+        );
         let (number, known) = taken.await?;
         if !Arc::ptr_eq(&known, &before) {
             sequence.replace_known(&before, known);

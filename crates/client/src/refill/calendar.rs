@@ -36,6 +36,8 @@ pub(super) struct Calendar {
     date_checked: Millis,
     /// While the date does seem too far ahead: `Now::readings` when that began.
     ahead_since: Option<u64>,
+    /// The `edition_mark` of the rules that it follows.
+    pub edition: u64,
 }
 
 impl Calendar {
@@ -49,6 +51,7 @@ impl Calendar {
             time: 0,
             date_checked: Millis::MAX,
             ahead_since: None,
+            edition: 0,
         }
     }
 
@@ -56,6 +59,9 @@ impl Calendar {
     /// which it has up to `not_before`, or the record has closed them.
     pub fn follow(&mut self, known: &CachedRecord, now: Now, not_before: Millis) -> Today {
         let rules = known.rules();
+        if std::mem::replace(&mut self.edition, rules.edition_mark()) != self.edition {
+            self.date_ends = Millis::MIN;
+        }
         if rules.printed() == Unit::Never {
             self.date_ends = Millis::MAX;
             return Today::Same;
@@ -67,7 +73,9 @@ impl Calendar {
             return Today::Same;
         }
         let date = match is_over {
-            true => rules.date(self.time).max(known.open_from()).max(self.date),
+            true => {
+                rules.date(self.time).max(known.open_from()).max(self.date).first(rules.printed())
+            }
             false => self.date,
         };
         if let Err(error) = known.check_clock(date, store_time) {
@@ -85,11 +93,11 @@ impl Calendar {
         if let Err(error) = rules.check_date(date) {
             return Today::Unprintable(error);
         }
-        let (zone, period) = (rules.calendar(), date.within(rules.reset()));
-        (self.date, self.date_ends) = (date, zone.end(date));
-        if std::mem::replace(&mut self.period, period) != period {
-            self.period_ends = zone.end(period);
-            let length = self.period_ends.saturating_sub(zone.end(period.previous()));
+        let period = rules.cycle().of(date);
+        (self.date, self.date_ends) = (date, rules.calendar().end(date));
+        if std::mem::replace(&mut self.period, period) != period || self.edition != 0 {
+            self.period_ends = rules.end(period);
+            let length = self.period_ends.saturating_sub(rules.end(rules.cycle().previous(period)));
             self.period_length = Duration::from_millis(length.max(1000) as u64);
         }
         Today::New

@@ -9,7 +9,7 @@ use std::{
 };
 
 use idlease_broker::{
-    Broker, CachedRecord, Counter, Error, Lease, News, Period, Result, Segment, Want,
+    Broker, CachedRecord, Counter, Error, Layout, Lease, News, Period, Result, Segment, Want,
 };
 
 use crate::{
@@ -60,9 +60,9 @@ impl HeldCounter {
         }
     }
 
-    /// How many digits its serials are padded to.
-    pub fn width(&self) -> u8 {
-        self.counter.known().rules().width(self.counter.id().period).unwrap_or(0)
+    /// How its numbers are printed.
+    pub fn layout(&self) -> Layout {
+        self.counter.known().rules().layout(self.counter.id().period)
     }
 
     /// The share of its range or period that lies at or below `value`.
@@ -130,10 +130,10 @@ pub(crate) enum Outcome {
 }
 
 impl Call {
-    /// The removal of counters from before the last period, unless another partition or client has
+    /// The removal of counters of periods that are long closed, unless another partition or client has
     /// seen to that. `held` is of the present period.
     pub fn sweep(sequence: &OpenSequence, held: &Arc<HeldCounter>) -> Option<Call> {
-        let keep = held.counter.id().period.previous();
+        let keep = sequence.known().rules().first_kept(held.counter.id().period);
         let is_first = sequence.swept.fetch_max(keep.to_bits(), Relaxed) < keep.to_bits();
         let is_due = is_first && sequence.known().needs_sweep(keep);
         is_due.then(|| Call { held: held.clone(), request: Request::Sweep { keep } })

@@ -121,7 +121,7 @@ impl Engine {
     }
 
     /// The error for a caller whose deadline has passed, given why the last lease failed.
-    pub(super) fn overdue(&self, failure: Option<&Error>) -> Error {
+    pub fn overdue(&self, failure: Option<&Error>) -> Error {
         failure.cloned().unwrap_or_else(|| Error::Unavailable {
             store: self.broker.store().url().to_owned(),
             cause: format!("no lease within the deadline of {:?}", self.deadline),

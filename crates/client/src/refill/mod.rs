@@ -6,7 +6,7 @@
 //! driver; the in-memory client and the simulation are the others.
 
 mod calendar;
-mod call;
+pub(crate) mod call;
 mod chore;
 mod crowd;
 mod demand;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_channel::oneshot::Sender;
-use idlease_broker::{Error, MAX_STEP, Period};
+use idlease_broker::{Error, Layout, MAX_STEP, Period};
 use tokio::time::Instant;
 
 use crate::buffer::{
@@ -57,7 +57,7 @@ impl Queue {
     pub fn serve(
         &mut self,
         ids: &mut Batch,
-        width: u8,
+        layout: Layout,
         date: impl Fn(Moment) -> Option<Period>,
     ) -> u64 {
         let before = ids.size();
@@ -73,7 +73,7 @@ impl Queue {
         for Waiter { count, reply, since, .. } in servable {
             let date = since.and_then(&date).unwrap_or_default();
             self.served
-                .push((reply, Drawn { ids: ids.split_front(count), date, width: width.into() }));
+                .push((reply, Drawn { ids: ids.split_front(count), date, layout: Some(layout) }));
         }
         before - ids.size()
     }

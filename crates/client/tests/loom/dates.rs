@@ -57,25 +57,38 @@ fn a_date_never_turns_back_when_the_clock_does() {
     });
 }
 
-/// Gives a buffer to a day, whose one ID and width are both its number.
+#[test]
+fn a_date_that_was_published_under_an_earlier_calendar_does_not_outlast_it() {
+    model(|| {
+        let dates = on_day_one();
+        let other = dates.clone();
+        let caller = thread::spawn(move || other.date(&Clock(50), || ()));
+        dates.begin_anew();
+        dates.publish(day(1), 300, true);
+        assert!(caller.join().unwrap().is_none_or(|date| date == day(1)));
+        assert_eq!(dates.date(&Clock(150), || ()), Some(day(1)));
+    });
+}
+
+/// Gives a buffer to a day, whose one ID and layout are both its number.
 fn hand_over(buffer: &PeriodBuffer, number: u8) {
     buffer.ids.seal();
     buffer.assign(day(number.into()));
-    buffer.set_width(number);
+    buffer.set_layout(number.into());
     assert!(buffer.ids.promote());
     buffer.ids.offer(&Segment::new(number.into(), 1, 1));
 }
 
 #[test]
 fn a_stalled_caller_gets_nothing_of_the_period_that_took_its_buffer_over() {
-    for asked in [1, 3] {
+    for asked in [1_u8, 3] {
         model(move || {
-            let buffers = Arc::new(PeriodBuffers::new(1, true));
+            let buffers = Arc::new(PeriodBuffers::new(1, true, 0));
             hand_over(buffers.get(0), 1);
             let shared = buffers.clone();
             let feeder = thread::spawn(move || hand_over(shared.get(0), 3));
             let drawn = buffers.draw(day(asked.into()), |ids| ids.take(|| ()));
-            assert!(drawn.is_none_or(|drawn| drawn == (i64::from(asked), asked)), "{drawn:?}");
+            assert!(drawn.is_none_or(|drawn| drawn == (asked.into(), asked.into())), "{drawn:?}");
             feeder.join().unwrap();
         });
     }

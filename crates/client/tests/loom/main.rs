@@ -18,7 +18,29 @@ mod dates;
 mod ids;
 mod wakes;
 
-use loom::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use loom::sync::atomic::{AtomicBool, AtomicU64};
+
+type Layout = u64;
+
+/// Crossbeam's, for a value that fits a word.
+#[derive(Debug)]
+struct AtomicCell<T>(AtomicU64, std::marker::PhantomData<T>);
+
+impl AtomicCell<Layout> {
+    fn new(value: Layout) -> Self {
+        AtomicCell(AtomicU64::new(value), Default::default())
+    }
+
+    fn load(&self) -> Layout {
+        self.0.load(Acquire)
+    }
+
+    fn store(&self, value: Layout) {
+        self.0.store(value, Release);
+    }
+}
 
 /// Explores every run in which threads are interrupted at most twice.
 fn model(test: impl Fn() + Send + Sync + 'static) {

@@ -2,6 +2,7 @@
 
 mod health;
 mod next;
+mod numbers;
 mod page;
 mod partitions;
 mod peers;
@@ -60,6 +61,7 @@ impl Routes {
             .merge(next::routes())
             .merge(segments::routes())
             .merge(sequences::routes())
+            .merge(numbers::routes())
             .merge(partitions::routes())
             .merge(pools::routes())
             .merge(health::routes())

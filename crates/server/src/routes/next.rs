@@ -8,7 +8,7 @@ use axum::{
     response::Response,
 };
 use hyper::body::{Body as _, Incoming};
-use idlease_client::{Error, NumberBatch, Numbers};
+use idlease_client::{Error, NumberBatch, Numbers, jiff::civil::Date, parse_date};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
@@ -45,6 +45,8 @@ struct Wanted {
     count: Option<u64>,
     /// The partition of a partitioned sequence.
     partition: Option<String>,
+    /// A document's date, as YYYY-MM-DD. The numbers continue that date's period.
+    date: Option<String>,
 }
 
 /// Take IDs or numbers
@@ -56,7 +58,7 @@ struct Wanted {
     params(InPath, Wanted),
     request_body = Option<Wanted>,
     responses(
-        (status = OK, description = "The IDs, in rising order.", content(
+        (status = OK, description = "The IDs, in rising order unless they are scrambled.", content(
             (Ids = "application/json"),
             (String = "text/plain"),
         )),
@@ -72,8 +74,11 @@ async fn next(
     Body(body): Body<Wanted>,
 ) -> Result<Response, Problem> {
     body.count.map(|count| check_count(count, MAX_COUNT)).transpose()?;
-    let wanted =
-        Wanted { count: query.count.or(body.count), partition: query.partition.or(body.partition) };
+    let wanted = Wanted {
+        count: query.count.or(body.count),
+        partition: query.partition.or(body.partition),
+        date: query.date.or(body.date),
+    };
     take(&app, &Recent::default(), &caller, &name, wanted, &headers).await
 }
 
@@ -101,16 +106,28 @@ async fn take(
     recent: &Recent,
     caller: &Caller,
     name: &str,
-    Wanted { count, partition }: Wanted,
+    Wanted { count, partition, date }: Wanted,
     headers: &HeaderMap,
 ) -> Result<Response, Problem> {
     let partition = partition.as_deref();
     caller.must_in(app, Role::Take, name, partition).await?;
     let count = check_count(count.unwrap_or(1), MAX_COUNT)?;
-    let taken = recent.take(app, name, partition, count).await;
-    let (numbers, batch) = taken.map_err(|error| app.refusal(name, error))?;
-    let literals = [numbers.definition().format.as_deref(), partition];
-    Ok(Style::accepted(headers).reply(batch, literals.into_iter().flatten()))
+    let taken = match date {
+        None => recent.take(app, name, partition, count).await,
+        Some(date) => Box::pin(take_on(app, name, partition, parse_date(&date)?, count)).await,
+    };
+    let batch = taken.map_err(|error| app.refusal(name, error))?;
+    Ok(Style::accepted(headers).reply(batch, partition))
+}
+
+async fn take_on(
+    app: &App,
+    name: &str,
+    partition: Option<&str>,
+    date: Date,
+    count: u64,
+) -> Result<NumberBatch, Error> {
+    app.numbers(name, partition).await?.take_on(date, count).await
 }
 
 /// The handle that a connection used last. Opening one anew writes to counts that all cores share.
@@ -124,7 +141,7 @@ impl Recent {
         name: &str,
         partition: Option<&str>,
         count: u64,
-    ) -> Result<(Numbers, NumberBatch), Error> {
+    ) -> Result<NumberBatch, Error> {
         let take = async |numbers: &Numbers| match partition {
             Some(partition) => numbers.take_for(partition, count).await,
             None => numbers.take(count).await,
@@ -134,13 +151,13 @@ impl Recent {
             match take(&last).await {
                 // The sequence was deleted, and its name may be in use again.
                 Err(Error::NotFound { .. } | Error::Conflict { .. }) => {}
-                batch => return Ok((last, batch?)),
+                batch => return batch,
             }
         }
         let numbers = Box::pin(app.numbers(name, None)).await?;
         let batch = take(&numbers).await?;
-        *self.0.lock() = Some(numbers.clone());
-        Ok((numbers, batch))
+        *self.0.lock() = Some(numbers);
+        Ok(batch)
     }
 }
 

@@ -45,14 +45,11 @@ impl Style {
         if prefers_text { Style::Lines } else { Style::Json }
     }
 
-    /// Prints a batch that is not empty. `literals` is the user's text that its numbers can hold.
-    pub fn reply<'a>(
-        self,
-        mut batch: NumberBatch,
-        literals: impl Iterator<Item = &'a str>,
-    ) -> Response {
+    /// Prints a batch of this partition that is not empty.
+    pub fn reply(self, mut batch: NumberBatch, partition: Option<&str>) -> Response {
         let needs_escape = |byte| matches!(byte, b'"' | b'\\' | ..b' ');
-        if self == Style::Json && literals.flat_map(str::bytes).any(needs_escape) {
+        let users_text = [batch.format(), partition.unwrap_or_default()];
+        if self == Style::Json && users_text.iter().any(|text| text.bytes().any(needs_escape)) {
             return Json(Ids { ids: batch.map(|each| each.to_string()).collect() }).into_response();
         }
         let (media_type, [open, separator, close]) = match self {

@@ -32,8 +32,17 @@ pub(super) struct Definition {
     /// The IANA zone of a dated format.
     timezone: Option<String>,
     /// When the serial restarts, if not with the finest unit printed.
-    #[schema(pattern = "^(never|year|month|day|hour|minute|second)$")]
+    #[schema(pattern = "^(never|year|quarter|month|week|day|hour|minute|second)$")]
     reset: Option<String>,
+    /// The day on which years and their quarters begin, such as `04-01`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    year_starts: Option<String>,
+    /// How long a period stays open for a document's date after it ends, such as `45d`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backdate: Option<String>,
+    /// Whether serials are printed in an order that looks random.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scrambled: Option<bool>,
     /// Whether each use names a partition.
     partitioned: Option<bool>,
     /// Whether partitions are kept apart that differ only in letter case or Unicode form.
@@ -52,23 +61,27 @@ pub(super) struct Definition {
     above: Option<String>,
 }
 
+/// Reads a 64-bit value, which the API gives as a string.
+pub(super) fn integer(field: &str, text: Option<String>) -> Result<Option<i64>, Error> {
+    let Some(text) = text else { return Ok(None) };
+    let is_plain = text.len() <= 19 && text.bytes().all(|byte| byte.is_ascii_digit());
+    text.parse().ok().filter(|_| is_plain).map(Some).ok_or_else(|| {
+        Error::Invalid(format!("the {field} must be digits, from 0 to {}", i64::MAX))
+    })
+}
+
 impl TryFrom<Definition> for client::Definition {
     type Error = Error;
 
     fn try_from(given: Definition) -> Result<client::Definition, Error> {
-        let integer = |field: &str, text: Option<String>, default: i64| {
-            let Some(text) = text else { return Ok(default) };
-            let is_plain = text.len() <= 19 && text.bytes().all(|byte| byte.is_ascii_digit());
-            text.parse().ok().filter(|_| is_plain).ok_or_else(|| {
-                Error::Invalid(format!("the {field} must be digits, from 0 to {}", i64::MAX))
-            })
-        };
         let mut definition = client::Definition::new(given.name)
             .stride(given.stride.unwrap_or(1), given.offset.unwrap_or(0));
-        definition.start = integer("start", given.start, definition.start)?;
-        definition.max = integer("max", given.max, definition.max)?;
+        definition.start = integer("start", given.start)?.unwrap_or(definition.start);
+        definition.max = integer("max", given.max)?.unwrap_or(definition.max);
         definition.reset = given.reset.map(|unit| unit.parse()).transpose()?;
         (definition.format, definition.timezone) = (given.format, given.timezone);
+        (definition.year_starts, definition.backdate) = (given.year_starts, given.backdate);
+        definition.scrambled = given.scrambled.unwrap_or(false);
         definition.partitioned = given.partitioned.unwrap_or(false);
         definition.strict = given.strict.unwrap_or(false);
         let folds = given.exact_partitions.map(|is_exact| !is_exact);
@@ -87,6 +100,9 @@ impl From<client::Definition> for Definition {
             format: stored.format,
             timezone: stored.timezone,
             reset: stored.reset.map(|unit| unit.to_string()),
+            year_starts: stored.year_starts,
+            backdate: stored.backdate,
+            scrambled: stored.scrambled.then_some(true),
             partitioned: Some(stored.partitioned),
             strict: Some(stored.strict),
             stride: Some(stored.stride),

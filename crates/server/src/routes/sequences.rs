@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use axum::{Json, extract::State, http::StatusCode};
-use idlease_client::Recovery;
+use idlease_client::{Alteration, Error, Recovery};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::{
     Documented,
-    schema::{Definition, InPath, Status},
+    schema::{Definition, InPath, Status, integer},
 };
 use crate::{
     app::App,
@@ -23,9 +23,8 @@ use crate::{
 pub(super) fn routes() -> Documented {
     Documented::new()
         .routes(routes!(list, create))
-        .routes(routes!(show, delete))
+        .routes(routes!(show, alter, delete))
         .routes(routes!(recover))
-        .routes(routes!(parse))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -109,6 +108,45 @@ async fn show(
     Ok(Json(app.on(&name, app.client.show(&name, partition.as_deref())).await?.into()))
 }
 
+/// One change: the maximum, the width, or the format and the time zone.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Change {
+    /// The new largest ID or serial; no lower than what was leased.
+    #[schema(pattern = "^[0-9]{1,19}$")]
+    max: Option<String>,
+    /// The new width of the serial.
+    width: Option<u8>,
+    /// The new format. The serial restarts as often as before.
+    format: Option<String>,
+    /// The new IANA zone.
+    timezone: Option<String>,
+}
+
+/// Alter a sequence
+///
+/// All but the maximum take effect from the next period, or at once if the serial never restarts.
+/// A change that could repeat a number is refused.
+#[utoipa::path(
+    patch,
+    path = "/v1/sequences/{name}",
+    params(InPath),
+    request_body = Change,
+    responses((status = OK, description = "Its state afterwards.", body = Status), Problem),
+)]
+async fn alter(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    Name(name): Name,
+    _: Query<Nothing>,
+    Body(Change { max, width, format, timezone }): Body<Change>,
+) -> Result<Json<Status>, Problem> {
+    caller.must(Role::Admin, &name)?;
+    let alteration = Alteration::from_settings(integer("max", max)?, width, format, timezone)?;
+    let _ = app.on(&name, app.client.alter(&name, alteration)).await?;
+    Ok(Json(app.client.show(&name, None).await?.into()))
+}
+
 /// Delete a sequence
 ///
 /// Its IDs do not return if it is created again.
@@ -135,7 +173,10 @@ async fn delete(
 struct Floor {
     /// The highest ID or printed number in use, or "0" if none is.
     #[schema(example = "1000")]
-    above: String,
+    above: Option<String>,
+    /// In place of `above`: every ID or number in use, one a line. Of each partition and period,
+    /// the one with the highest serial is enough.
+    from: Option<String>,
     /// The partition that it is for; by default the one that it prints.
     partition: Option<String>,
     /// Let every partition skip to its serial.
@@ -158,56 +199,18 @@ async fn recover(
     caller: Caller,
     Name(name): Name,
     _: Query<Nothing>,
-    Body(Floor { above, partition, all_partitions }): Body<Floor>,
+    Body(Floor { above, from, partition, all_partitions }): Body<Floor>,
 ) -> Result<Json<Status>, Problem> {
     caller.must(Role::Admin, &name)?;
     let client = &app.client;
-    let recovery = Recovery::above(app.on(&name, client.definition(&name)).await?, above);
+    let definition = app.on(&name, client.definition(&name)).await?;
+    let recovery = match (above, from) {
+        (Some(above), None) => Recovery::above(definition, above),
+        (None, Some(lines)) => Recovery::listed(definition, lines),
+        _ => return Err(Error::Invalid("give either `above` or `from`".to_owned()).into()),
+    };
     let recovery = partition.into_iter().fold(recovery, Recovery::partition);
     let recovery = if all_partitions == Some(true) { recovery.all_partitions() } else { recovery };
     let partition = client.recover_with(recovery).await?.only_partition;
     Ok(Json(client.show(&name, partition.as_deref()).await?.into()))
-}
-
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-struct Printed {
-    /// A number of this sequence.
-    #[param(example = "12")]
-    number: String,
-}
-
-/// The fields of a number.
-#[derive(Serialize, ToSchema)]
-struct Number {
-    number: String,
-    /// The partition, if the format prints it.
-    partition: Option<String>,
-    /// The period, if the serial restarts.
-    period: Option<String>,
-    serial: String,
-}
-
-/// Read a number back into its partition, period and serial
-#[utoipa::path(
-    get,
-    path = "/v1/sequences/{name}/parse",
-    params(InPath, Printed),
-    responses((status = OK, description = "Its fields.", body = Number), Problem),
-)]
-async fn parse(
-    State(app): State<Arc<App>>,
-    caller: Caller,
-    Name(name): Name,
-    Query(Printed { number }): Query<Printed>,
-) -> Result<Json<Number>, Problem> {
-    caller.must_for(Role::Read, &name, Part::Any)?;
-    let number = app.on(&name, app.client.definition(&name)).await?.parse(&number)?;
-    Ok(Json(Number {
-        number: number.to_string(),
-        partition: number.partition().map(str::to_owned),
-        period: number.period().map(|period| period.to_string()),
-        serial: number.serial().to_string(),
-    }))
 }

@@ -142,7 +142,7 @@ pub async fn closed_periods_stay_closed(subject: &Subject) {
     let present = Holder::creating(subject, definition).await;
     present.ids(5).await;
     let known = present.1.known();
-    let next = |period: Period| known.rules().period(known.rules().calendar().end(period));
+    let next = |period: Period| known.rules().period(known.rules().end(period));
     let coming = Holder(subject.broker(), Counter::new(&known, None, next(present.1.id().period)));
     assert_eq!(coming.ids(1).await, [1]);
 

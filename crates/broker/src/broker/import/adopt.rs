@@ -34,6 +34,7 @@ impl Broker {
             true => (self.pulse().await?.now, self.peek(&CounterId::of(name)).await?),
             false => ((self.own_time)(), None),
         };
+        self.check_can_keep(&series.record)?;
         let period = rules.period(now);
         let above = series.highest(period).filter(|&above| above > rules.origin());
         if let Some(view) = &here
@@ -83,7 +84,7 @@ impl Broker {
             Some(view) if series.differs_in_manifest(&view) => {
                 return Err(Error::conflict(name, "has other contents here than there"));
             }
-            Some(view) if !view.rules.is_like(&rules) => {
+            Some(view) if !view.rules.is_like(&rules) || series.has_later_editions(&view) => {
                 let [here, there] =
                     [&view.record.definition, rules.definition()].map(|d| self.describe(d));
                 return Err(Error::conflict(
@@ -111,7 +112,10 @@ impl Broker {
             view.rules.align(value) > own.counters.get(&id).copied().unwrap_or(least).max(least)
         };
         Ok(series.record.floor_in(period).is_some_and(|floor| view.rules.align(floor) > least)
-            || series.counters_from(period).filter(|(id, _)| id.period == period).any(is_above))
+            || series
+                .counters_from(view.first_open())
+                .filter(|(id, _)| id.period <= period)
+                .any(is_above))
     }
 
     pub(super) async fn adopt(&self, series: &Series) -> Result<()> {
@@ -211,13 +215,13 @@ impl Broker {
                 return succession::successor(view, &tombstone).map(Some);
             }
             let mut record = view.record.clone();
-            theirs.floor.inspect(|&floor| record.raise_floor(floor, view.current_period()));
+            theirs.floor.inspect(|&floor| record.raise_floor(floor, view.first_open()));
             theirs
                 .past
                 .iter()
                 .for_each(|past| succession::remember(&mut record.past, past.clone()));
             // Past periods' counters are not raised. So they are closed, even to a slower clock.
-            let present = view.current_period();
+            let present = view.first_open();
             let has_past = series.counters.keys().any(|id| id.period < present);
             let closed = if has_past { present } else { Period::NONE };
             let open_from = theirs.open_from.max(closed.first(view.rules.printed()));
@@ -238,8 +242,7 @@ impl Broker {
             let goal = Goal { floor, must_read_ledger: true, ..Goal::default() };
             self.settle_counter(&counter, goal).await.map(drop)
         };
-        let open: Vec<_> =
-            series.counters_from(view.record.open_from.within(view.rules.reset())).collect();
+        let open: Vec<_> = series.counters_from(view.record.closed_before(&view.rules)).collect();
         stream::iter(open).map(raise).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
         self.make_durable(&view).await?;
         self.announce().await

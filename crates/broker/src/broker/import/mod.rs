@@ -134,6 +134,12 @@ impl Series {
         self.record.manifest != here.record.manifest && self.record.id != here.record.id
     }
 
+    /// Whether it has had a format or a zone that the sequence here knows nothing of.
+    fn has_later_editions(&self, here: &View) -> bool {
+        self.record.id != here.record.id
+            && self.record.definition.editions.len() > here.record.definition.editions.len()
+    }
+
     /// Each counter from `period` on, with its value.
     fn counters_from(&self, period: Period) -> impl Iterator<Item = (CounterId, i64)> {
         self.counters

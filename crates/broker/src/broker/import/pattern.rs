@@ -6,7 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{Import, Series, foreign::counter_at};
 use crate::{
-    Broker, Definition, Period, Rules, Unit,
+    Broker, Definition, PartitionName, Period, Rules, Unit,
     error::{Error, Result, invalid},
     format::Format,
     record::Record,
@@ -32,12 +32,18 @@ pub(super) async fn read(
         invalid!("name the sequence that continues these keys, as in '{pattern}'=NAME");
     }
     // With one digit after it, a key reads like a number.
-    let format = Format::get(&format!("{pattern}{{seq:1}}"), None).map_err(|error| {
-        Error::Invalid(format!(
-            "a pattern is written like a format without its {{seq}}, and {error}"
-        ))
-    })?;
+    let format =
+        Format::get(&format!("{pattern}{{seq:1}}"), Default::default()).map_err(|error| {
+            Error::Invalid(format!(
+                "a pattern is written like a format without its {{seq}}, and {error}"
+            ))
+        })?;
     let (rules, present) = rules_for(format, name, target).await?;
+    if rules.definition().scrambled || !format.has_nested_dates() {
+        invalid!(
+            "keys can hold only years, months, days and times, and continue no scrambled sequence"
+        );
+    }
     let (is_new, present) = (present.is_none(), present.unwrap_or_default());
 
     if router.is_one_node_of_many().await? {
@@ -56,7 +62,12 @@ pub(super) async fn read(
             }
             continue;
         };
-        let partition = Some(fields.partition).filter(|partition| !partition.is_empty());
+        let (partition, mut printed) = (fields.partition, Vec::new());
+        // Unlike a number, a key in another letter case is another key.
+        format.render(&mut printed, &PartitionName::new(partition), fields.date, 0);
+        if printed != text.as_bytes() {
+            continue;
+        }
         let at_key = |error| Error::Invalid(format!("cannot import the key {key:?}: {error}"));
         rules.check_partition(partition).map_err(at_key)?;
         let partition = partition.map(|partition| rules.partition_key(partition).into());
@@ -116,8 +127,7 @@ async fn rules_for(
 fn period_of(date: Period, rules: &Rules, present: Period) -> Period {
     match date.unit() < rules.reset() {
         true if present.within(date.unit()) == date => present,
-        true => date.first(rules.reset()),
-        false => date.within(rules.reset()),
+        _ => rules.cycle().of(date.first(Unit::Second)),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Publishing the date, and keeping a stock for each period in use.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use idlease_broker::{Counter, Period, Rules, Unit};
 
@@ -23,9 +23,15 @@ impl Feeder {
     /// Brings the date and the stocks up to the store's clock. Returns how long they need no
     /// attention, or `None` if no date can be printed just now.
     pub(super) fn follow_calendar(&mut self, now: Now) -> Option<Duration> {
-        let known = self.stocks.first().map(|stock| stock.held.counter.known());
-        let known = known.unwrap_or_else(|| self.partition.sequence.known());
+        let latest = self.partition.sequence.known();
+        if latest.rules().edition_mark() > self.calendar.edition {
+            self.stocks.iter().for_each(|stock| stock.held.counter.catch_up(&latest));
+        }
+        let known = self.stocks.first().map_or(latest, |stock| stock.held.counter.known());
         let (rules, before) = (known.rules(), self.calendar.date);
+        if rules.edition_mark() != self.calendar.edition {
+            self.follow_alteration(rules);
+        }
         let today = self.calendar.follow(&known, now, self.partition.dates.latest_began());
         match &today {
             Today::New => self.enter(rules, before),
@@ -53,6 +59,16 @@ impl Feeder {
             .then(|| self.calendar.date_left());
         let times = [lead.filter(|lead| !lead.is_zero()), date];
         Some(times.into_iter().flatten().fold(3600 * TICK, Duration::min).max(TICK / 1000))
+    }
+
+    /// Makes what is buffered print by an altered format, and withdraws the old calendar's dates.
+    fn follow_alteration(&self, rules: &Rules) {
+        let partition = &self.partition;
+        partition.dates.begin_anew();
+        partition.is_dated.store(rules.printed() != Unit::Never, Relaxed);
+        for stock in &self.stocks {
+            partition.buffers.get(stock.buffer).set_layout(rules.layout(stock.period()));
+        }
     }
 
     /// Whether the next period is worth leasing ahead after `wait`, if no ID is taken until then.

@@ -133,17 +133,17 @@ impl Feeder {
         if !self.queue.can_use(stock.size()) {
             return;
         }
-        let (buffer, width) = (self.partition.buffers.get(stock.buffer), stock.held.width());
+        let (buffer, layout) = (self.partition.buffers.get(stock.buffer), stock.held.layout());
         let wanted = self.queue.wanted();
         // If the buffer has enough, leave the rest in it, so that other callers need not queue.
         if let Some(ids) = buffer.ids.take_many(|_| wanted, || ()) {
-            self.queue.serve(&mut Batch::of(ids), width, |_| Some(date));
+            self.queue.serve(&mut Batch::of(ids), layout, |_| Some(date));
             self.taken += stock.count(buffer);
         } else {
             // Spare IDs are needed too. Empty the buffer first, or later callers would get lower
             // IDs.
             self.taken += stock.withdraw(buffer);
-            self.taken += self.queue.serve(&mut stock.spare, width, |_| Some(date));
+            self.taken += self.queue.serve(&mut stock.spare, layout, |_| Some(date));
         }
     }
 

@@ -111,19 +111,19 @@ impl Feeder {
         let mut ids = held.above_floor(sequence, lease.segment);
         if let Some(index) = index {
             let stock = &mut self.stocks[index];
-            self.partition.buffers.get(stock.buffer).set_width(held.width());
+            self.partition.buffers.get(stock.buffer).set_layout(held.layout());
             stock.add(&ids, sequence.prefetch.max_age.and_then(|age| now.at.checked_add(age)));
             return self.set_level(index, level);
         }
 
         // Only calls that began before the period ended may print it.
-        let period = held.counter.id().period;
+        let (period, cycle) = (held.counter.id().period, *held.counter.known().rules().cycle());
         let date_for = |since: Moment| {
-            let date = since.date.filter(|date| date.within(period.unit()) <= period)?;
+            let date = since.date.filter(|&date| cycle.of(date) <= period)?;
             sent.date.max(Some(date)).filter(|_| !self.calendar.is_ahead())
         };
         self.queue.release_openers();
-        self.taken += self.queue.serve(&mut ids, held.width(), date_for);
+        self.taken += self.queue.serve(&mut ids, held.layout(), date_for);
         held.skip(sequence, &ids, None);
     }
 

@@ -211,7 +211,7 @@ impl Line {
         let date_for =
             |since: Moment| (since.step <= sent.step && is_date_right).then_some(lease.date);
         let mut ids = held.above_floor(sequence, lease.segment.clone());
-        let taken = self.queue.serve(&mut ids, held.width(), date_for);
+        let taken = self.queue.serve(&mut ids, held.layout(), date_for);
         held.skip(sequence, &ids, Some("their callers had given up"));
         sequence.totals.lock().issued += taken;
         self.demand.record(taken, now.at - std::mem::replace(&mut self.last_used, now.at));

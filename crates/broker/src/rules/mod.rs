@@ -3,16 +3,22 @@
 //! Counters, ceilings and floors are kept *aligned*: each leaves the sequence's offset when
 //! divided by its stride. So advancing a counter by `n` strides yields exactly `n` IDs.
 
-use std::borrow::Cow;
+mod alter;
+pub(crate) mod backdate;
+mod reading;
+
+use std::{borrow::Cow, sync::Arc};
 
 use crate::{
-    Alteration, Calendar, Definition, Millis, Number, PartitionName, Period, Unit,
+    Calendar, Cycle, Definition, Layout, Millis, Number, PartitionName, Period, Unit,
+    cycle::YearStart,
     error::{Error, Result, invalid},
     format::{
-        Format, MAX_FORMAT, MAX_WIDTH,
+        Format, Options,
         overlap::{Printer, overlap},
+        scramble::{self, Secret},
     },
-    name::{self, MAX_NAME},
+    name,
     record::{Past, StoredFloor},
     store::CounterId,
 };
@@ -29,6 +35,13 @@ pub struct Rules {
     definition: Definition,
     format: &'static Format,
     calendar: Calendar,
+    /// How exact a date must be for every edition to print it.
+    printed: Unit,
+    backdate_days: u16,
+    /// The rules of each of the definition's earlier editions.
+    earlier: Vec<Arc<Rules>>,
+    /// The format at each of the definition's narrower widths.
+    narrower: Vec<&'static Format>,
 }
 
 impl Rules {
@@ -46,15 +59,20 @@ impl Rules {
         if !(0..stride).contains(&offset) {
             invalid!("the offset is {offset}; it must be from 0 to one below the stride, {stride}");
         }
-        if definition.narrower.iter().any(|(width, _)| !(1..=MAX_WIDTH).contains(width)) {
-            invalid!("an earlier width of the serial is not from 1 to {MAX_WIDTH}");
-        }
         if definition.format.is_none() && definition.reset.is_some_and(|r| r != Unit::Never) {
             invalid!("a serial that restarts would repeat; add a format that prints the date");
         }
-        let format =
-            Format::get(definition.format.as_deref().unwrap_or("{seq}"), definition.reset)?;
-        let calendar = match (&definition.timezone, format.printed) {
+        let year_start = definition.year_starts.as_deref().map(str::parse).transpose()?;
+        let year_start: YearStart = year_start.unwrap_or_default();
+        let folds_partitions = definition.folds_partitions.0 == Some(true);
+        let key = definition.key.0.filter(|_| definition.scrambled);
+        let secret = key.map(|key| Secret { key, folds_partitions });
+        let options = Options { reset: definition.reset, year_start, secret };
+        let format = Format::get(definition.format.as_deref().unwrap_or("{seq}"), options)?;
+        if definition.year_starts.is_some() && format.finest == Unit::Never {
+            invalid!("the start of the year matters only to a format that prints a date");
+        }
+        let calendar = match (&definition.timezone, format.finest) {
             (None, Unit::Never) => Calendar::UTC,
             (None, _) => invalid!("a dated format needs a time zone, such as UTC or Asia/Shanghai"),
             (Some(_), Unit::Never) => invalid!("a time zone needs a format that prints a date"),
@@ -64,10 +82,22 @@ impl Rules {
         if definition.folds_partitions.0.take_if(|_| !definition.partitioned).is_some() {
             invalid!("the spelling of partitions matters only to a sequence that has them");
         }
-        definition.reset = Some(format.reset).filter(|&reset| reset != format.printed);
+        definition.reset = Some(format.cycle.unit).filter(|&reset| reset != format.finest);
+        definition.year_starts =
+            (year_start != YearStart::default()).then(|| year_start.to_string());
+        let backdate_days = backdate::days_of(&definition, format)?;
+        definition.backdate = (backdate_days > 0).then(|| format!("{backdate_days}d"));
+        if definition.scrambled {
+            check_scrambled(&definition, format)?;
+        }
 
-        let rules = Rules { definition, format, calendar };
-        let largest = max.min(largest_serial(format.width));
+        let narrower = definition.narrower.iter().map(|&(width, _)| format.with_width(width));
+        let (narrower, printed) = (narrower.collect::<Result<_>>()?, format.printed);
+        let earlier = Vec::new();
+        let mut rules =
+            Rules { definition, format, calendar, printed, backdate_days, earlier, narrower };
+        rules.add_editions()?;
+        let largest = max.min(format.largest_serial());
         if largest < start || rules.align(largest) < start {
             invalid!("no ID lies between the start, {start}, and the maximum, {largest}");
         }
@@ -76,7 +106,33 @@ impl Rules {
 
     /// Checks what is asked only of a sequence that is being created.
     pub fn check_new(&self) -> Result<()> {
+        if self.definition.scrambled {
+            scramble::check_built_in()?;
+        }
         self.format.check_new(self.definition.strict)
+    }
+
+    /// Checks that its numbers can be printed and read. Only scrambled ones need more than it says.
+    pub(crate) fn check_printable(&self) -> Result<()> {
+        if self.definition.scrambled {
+            scramble::check_built_in()?;
+        }
+        if self.definition.scrambled != self.format.is_scrambled() {
+            invalid!(
+                "a scrambled number needs its sequence's key; read the definition from the store"
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether a client of format 1 would refuse it, or misread it.
+    pub(crate) fn needs_format_2(&self) -> bool {
+        let Definition { year_starts, backdate, scrambled, .. } = &self.definition;
+        !(self.format.is_plain && self.format.has_nested_dates())
+            || year_starts.is_some()
+            || backdate.is_some()
+            || *scrambled
+            || self.definition.changes() > 0
     }
 
     /// The definition, in the form in which it is stored.
@@ -92,44 +148,63 @@ impl Rules {
     /// How often the serial restarts.
     #[inline]
     pub fn reset(&self) -> Unit {
-        self.format.reset
+        self.format.cycle.unit
+    }
+
+    /// Its periods.
+    #[inline]
+    pub fn cycle(&self) -> &Cycle {
+        &self.format.cycle
+    }
+
+    /// The first moment after `period`.
+    pub fn end(&self, period: Period) -> Millis {
+        self.calendar.end(self.cycle().last_part(period))
+    }
+
+    /// A date that none of `period`, or of a longer date, comes after.
+    pub(crate) fn last_date(&self, period: Period) -> Period {
+        self.cycle().last_part(period).last(self.printed)
     }
 
     /// The date that a number taken at `time` prints: its period, or something finer.
     pub fn date(&self, time: Millis) -> Period {
-        self.calendar.period(time, self.format.printed)
+        self.calendar.period(time, self.printed)
     }
 
     /// The period whose counter serves at `time`.
     pub fn period(&self, time: Millis) -> Period {
-        self.calendar.period(time, self.format.reset)
+        self.cycle().of(self.date(time))
     }
 
     /// The period `first`, and those after it up to `last`.
     pub(crate) fn periods(&self, first: Period, last: Period) -> impl Iterator<Item = Period> {
         std::iter::successors(Some(first), move |&period| {
-            Some(self.period(self.calendar.end(period)))
-                .filter(|&next| period < next && next <= last)
+            Some(self.period(self.end(period))).filter(|&next| period < next && next <= last)
         })
     }
 
     /// Whether the largest text among its numbers lies in the latest period that has any.
     pub(crate) fn sorts_by_period(&self, across_partitions: bool) -> bool {
-        self.format.sorts_by_period(across_partitions)
+        self.earlier.is_empty() && self.format.sorts_by_period(across_partitions)
     }
 
     /// The floor that keeps these rules, from the period `from` on, off what `past` has printed.
     pub(crate) fn overlap(&self, past: &Past, from: Period) -> Result<Option<StoredFloor>> {
         let old = Rules::new(&past.definition)?;
-        let widest = old.definition.max.min(largest_serial(old.format.width));
+        let widest = old.definition.highest_max().min(old.format.largest_serial());
         let swept = (past.swept != Period::NONE).then(|| (past.swept.previous(), widest));
         let kept = past.highest.map(|floor| (floor.through, floor.above.min(widest)));
         let floors = swept.into_iter().chain(kept).filter(|&(_, serial)| serial >= 0).filter_map(
             |(date, serial)| {
-                overlap((&old.printer(), date.last(old.printed()), serial), (&self.printer(), from))
+                let last_date = date.last(old.printed()).max(date);
+                overlap((&old.printer(), last_date, serial), (&self.printer(), from))
             },
         );
-        Ok(floors.map(|(above, through)| StoredFloor { above, through }).reduce(StoredFloor::join))
+        // Any serial can be scrambled into a text that was printed.
+        let above = |serial| if self.definition.scrambled { i64::MAX } else { serial };
+        let floors = floors.map(|(serial, through)| StoredFloor { above: above(serial), through });
+        Ok(floors.reduce(StoredFloor::join))
     }
 
     fn printer(&self) -> Printer<'_> {
@@ -142,9 +217,14 @@ impl Rules {
         self.format.prints_partition()
     }
 
-    /// The finest unit that numbers print; `Never` if they have no date.
+    /// How exact the dates of its numbers are; `Never` if they have none.
     pub fn printed(&self) -> Unit {
-        self.format.printed
+        self.printed
+    }
+
+    /// Whether the numbers of a period differ only in their serials, and rise with them.
+    pub(crate) fn prints_in_order(&self, period: Period) -> bool {
+        self.layout(period).0.finest <= self.reset() && !self.definition.scrambled
     }
 
     /// The day of `date`, or its month or year if no day is printed.
@@ -154,10 +234,7 @@ impl Rules {
 
     /// Checks that `date` can be printed without being mistaken for another.
     pub fn check_date(&self, date: Period) -> Result<()> {
-        if self.format.hides_century() && date.fields()[0] != 20 {
-            invalid!("yy stands for the years 2000 to 2099, so it cannot print {date}");
-        }
-        Ok(())
+        self.layout(self.cycle().of(date)).0.check_date(date)
     }
 
     /// Checks that a partition is named if, and only if, the sequence has them.
@@ -202,9 +279,13 @@ impl Rules {
 
     /// The last ID or serial of a period.
     pub fn limit(&self, period: Period) -> i64 {
-        let width =
-            if self.reset() == Unit::Never { self.format.width } else { self.width(period) };
-        self.align(self.definition.max.min(largest_serial(width)))
+        self.align(self.definition.max.min(self.largest_serial(period)))
+    }
+
+    /// The largest serial of a period that the format has room for.
+    fn largest_serial(&self, period: Period) -> i64 {
+        let format = if self.reset() == Unit::Never { self.format } else { self.layout(period).0 };
+        format.largest_serial()
     }
 
     /// How many IDs a period has in all.
@@ -228,17 +309,16 @@ impl Rules {
         value.saturating_add_unsigned(distance).min(self.limit(period))
     }
 
-    /// How many digits the serials of a period are padded to.
-    pub fn width(&self, period: Period) -> Option<u8> {
-        let mut narrower = self.definition.narrower.iter();
-        let earlier = narrower.find(|&&(_, until)| period < until || until == Period::NONE);
-        earlier.map(|&(width, _)| width).or(self.format.width)
+    /// How the numbers of a period are printed.
+    pub fn layout(&self, period: Period) -> Layout {
+        self.edition_in(period).own_layout(period)
     }
 
-    /// A number from fields that are known to suit the sequence.
-    #[inline(always)]
-    pub fn number(&self, partition: PartitionName, date: Period, serial: i64, width: u8) -> Number {
-        Number { format: self.format, partition, date, serial, width: width.into() }
+    /// The same by this edition, whether or not it is that period's.
+    fn own_layout(&self, period: Period) -> Layout {
+        let mut narrower = self.definition.narrower.iter().zip(&self.narrower);
+        let earlier = narrower.find(|&(&(_, until), _)| period < until || until == Period::NONE);
+        Layout(earlier.map_or(self.format, |(_, format)| format))
     }
 
     pub(crate) fn render(
@@ -250,136 +330,28 @@ impl Rules {
         if time < 0 {
             invalid!("the calendar begins in 1970");
         }
+        self.check_printable()?;
         self.check_partition(partition)?;
-        self.checked_number(partition, self.date(time), serial)
+        let date = self.date(time);
+        let number =
+            self.layout(self.cycle().of(date)).number(PartitionName::new(partition), date, serial);
+        self.check_number(&number).map(|()| number)
     }
 
-    fn checked_number(&self, partition: Option<&str>, date: Period, serial: i64) -> Result<Number> {
-        let period = date.within(self.reset());
-        let (first, last) = (self.origin() + self.definition.stride, self.limit(period));
-        self.check_date(date)?;
+    /// Checks that the sequence could hand `number` out, or could before its maximum was lowered.
+    fn check_number(&self, number: &Number) -> Result<()> {
+        let &Number { format, date, serial, .. } = number;
+        let room = format.largest_serial().max(self.largest_serial(self.cycle().of(date)));
+        let first = self.origin() + self.definition.stride;
+        let last = self.align(self.definition.highest_max().min(room));
+        format.check_date(date)?;
         if !(first..=last).contains(&serial) {
             invalid!("the serial {serial} is not from {first} to {last}");
         }
         if self.align(serial) != serial {
             invalid!("the serial {serial} does not leave this sequence's offset");
         }
-        let width = self.width(period).unwrap_or(0);
-        Ok(self.number(PartitionName::new(partition), date, serial, width))
-    }
-
-    /// See [`Definition::parse`].
-    pub fn parse(&self, text: &str) -> Result<Number> {
-        self.read(text, |partition, date, serial| self.checked_number(partition, date, serial))
-    }
-
-    /// Reads any text of the sequence's pattern, even one that it would not hand out itself.
-    pub(crate) fn parse_loosely(&self, text: &str) -> Result<Number> {
-        self.read(text, |partition, date, serial| {
-            let width = self.width(date.within(self.reset())).unwrap_or(0);
-            Ok(self.number(PartitionName::new(partition), date, serial, width))
-        })
-    }
-
-    /// The partition that an ID or a number in use prints, its period, and its serial.
-    pub(crate) fn read_in_use(&self, text: &str) -> Result<(Option<String>, Period, i64)> {
-        if self.definition.format.is_none() {
-            return match text.parse() {
-                Ok(id @ 0..) => Ok((None, Period::NONE, id)),
-                _ => invalid!(
-                    "{:?} is not a 64-bit integer of 0 or more",
-                    text.chars().take(40).collect::<String>()
-                ),
-            };
-        }
-        let number = self.parse_loosely(text)?;
-        Ok((
-            number.partition().map(str::to_owned),
-            number.period().unwrap_or_default(),
-            number.serial(),
-        ))
-    }
-
-    /// The same of a number whose serial is padded to another width than the format says.
-    pub(crate) fn read_in_any_width(&self, text: &str) -> Result<(Option<String>, Period, i64)> {
-        let mut widths = self.format.width.into_iter().flat_map(|_| 1..=MAX_WIDTH);
-        let Some(fields) = widths.find_map(|digits| self.format.read(text, digits.into()).ok())
-        else {
-            invalid!("{text:?} fits the format in no width");
-        };
-        let partition = Some(fields.partition.to_owned()).filter(|partition| !partition.is_empty());
-        Ok((partition, fields.date.within(self.reset()), fields.serial))
-    }
-
-    /// Tries each length of serial; a checked format leaves at most one that prints `text` again.
-    fn read(
-        &self,
-        text: &str,
-        number: impl Fn(Option<&str>, Period, i64) -> Result<Number>,
-    ) -> Result<Number> {
-        let (text, name) = (text.trim(), &self.definition.name);
-        if text.len() > MAX_FORMAT + MAX_NAME + 20 {
-            invalid!("{} bytes are too many for a number of \"{name}\"", text.len());
-        }
-        let text = &*self.format.respaced(text);
-        let attempt = |digits| -> Result<Number, (bool, String)> {
-            let fields = self.format.read(text, digits).map_err(|reason| (false, reason))?;
-            let partition = Some(fields.partition).filter(|partition| !partition.is_empty());
-            let number = (partition.map_or(Ok(()), name::check_partition))
-                .and_then(|()| number(partition, fields.date, fields.serial))
-                .map_err(|error| (true, error.to_string()))?;
-            if number.to_string() != text {
-                return Err((true, format!("it would be written {number}")));
-            }
-            Ok(number)
-        };
-        // The reason given is that of the attempt that came closest.
-        let usual = self.format.width.map_or(text.len().clamp(1, 19), usize::from);
-        let mut closest = (false, String::new());
-        let likely = self.format.likely_digits(text);
-        for digits in
-            [likely].into_iter().chain((1..=19).filter(|&digits| digits != usual)).chain([usual])
-        {
-            match attempt(digits) {
-                Ok(number) => return Ok(number),
-                Err(failure) if failure.0 >= closest.0 => closest = failure,
-                Err(_) => {}
-            }
-        }
-        invalid!("{text:?} is not a number of \"{name}\": {}", closest.1)
-    }
-
-    /// The definition after an alteration. A wider serial starts with the period `next`.
-    pub(crate) fn altered(&self, alteration: Alteration, next: Period) -> Result<Definition> {
-        let mut definition = self.definition.clone();
-        match (alteration, self.format.width) {
-            (Alteration::Max(max), _) if max < definition.max => {
-                invalid!("the maximum can only be raised; it is {}", definition.max)
-            }
-            (Alteration::Max(max), _) => definition.max = max,
-            (Alteration::Width(_), None) => invalid!("the sequence has no {{seq:WIDTH}} to widen"),
-            (Alteration::Width(new), Some(old)) if new < old => {
-                invalid!("the serial can only be widened; it has {old} digits")
-            }
-            (Alteration::Width(new), Some(old)) if new == old => {}
-            (Alteration::Width(new), Some(old)) => {
-                self.format.check_varying_width()?;
-                definition.format = Some(self.format.pattern_with_width(new));
-                definition.narrower.push((old, next));
-            }
-        }
-        Ok(Rules::new(&definition)?.definition)
-    }
-
-    /// Whether `other` is the same sequence, apart from the room that alterations make.
-    pub(crate) fn is_like(&self, other: &Rules) -> bool {
-        let shape = |rules: &Rules| Definition {
-            max: 0,
-            narrower: Vec::new(),
-            format: rules.definition.format.as_ref().map(|_| rules.format.pattern_with_width(1)),
-            ..rules.definition.clone()
-        };
-        shape(self) == shape(other) && self.folds_partitions() == other.folds_partitions()
+        Ok(())
     }
 
     pub(crate) fn exhausted(&self, counter: &CounterId, value: i64) -> Error {
@@ -397,6 +369,23 @@ impl Rules {
     }
 }
 
-fn largest_serial(width: Option<u8>) -> i64 {
-    width.map_or(i64::MAX, |width| 10_i64.pow(width.into()) - 1)
+fn check_scrambled(definition: &Definition, format: &Format) -> Result<()> {
+    if format.width.is_none() || format.largest_serial() < scramble::LEAST_VALUES - 1 {
+        let least = format.radix.length(scramble::LEAST_VALUES - 1);
+        invalid!(
+            "a scrambled serial needs a width with a million values, so at least {least}, as in \
+             the format {}",
+            format.pattern_with_width(least as u8)
+        );
+    }
+    if definition.strict {
+        invalid!("a strict sequence's numbers must rise, and scrambled ones do not");
+    }
+    if definition.stride != 1 {
+        invalid!(
+            "each site would scramble with a key of its own, so a stride cannot keep them apart; \
+             give each site other text in its format"
+        );
+    }
+    Ok(())
 }
