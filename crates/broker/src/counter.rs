@@ -19,7 +19,7 @@ pub const GAP_LOG: &str = "idlease::gaps";
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct News {
-    /// The store went back, so buffered IDs may have been leased to someone else as well.
+    /// The store went back, or its ledger may have, so buffered IDs may have been leased to someone else as well.
     pub rolled_back: bool,
     /// Each fault from which this client resumed the counter, with the number of IDs skipped.
     pub recoveries: Vec<(Cause, u64)>,
@@ -210,9 +210,19 @@ impl Counter {
             own.epoch_has_ended = true;
             state.condition = None;
             let cause = view.record.doubt.as_ref().map(|doubt| doubt.cause);
-            state.news.rolled_back |= cause == Some(Cause::Rollback);
+            // A report would go to the ledger, which this client may no longer be able to reach.
+            state.news.rolled_back |=
+                cause == Some(Cause::Rollback) || view.record.ledger.is_some();
         }
         Ok(())
+    }
+
+    /// Has the client drop what it holds, without waiting for the call to end.
+    pub(crate) fn give_up_leases(&self) {
+        let mut state = self.state.lock();
+        let own = state.last_lease.as_mut();
+        let is_news = own.is_some_and(|own| !std::mem::replace(&mut own.epoch_has_ended, true));
+        state.news.rolled_back |= is_news;
     }
 
     /// Takes note that the counter of `view` is sound.

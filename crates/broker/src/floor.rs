@@ -36,13 +36,23 @@ impl Floor {
         }
     }
 
-    /// The same, where digits that are no number of the sequence stand for a bare serial.
-    pub(crate) fn or_serial(self, rules: &Rules) -> Floor {
-        match &self.0 {
-            Kind::Printed(text) if rules.parse_loosely(None, text).is_err() => {
-                text.trim().parse().map_or(self, Floor::serial)
-            }
-            _ => self,
+    /// The same, where digits that are no number of the sequence stand for a bare serial. Digits
+    /// that can be either need `serial:` or `number:` before them.
+    pub(crate) fn or_serial(self, rules: &Rules, current: Period) -> Result<Floor> {
+        let Kind::Printed(text) = &self.0 else { return Ok(self) };
+        let text = text.trim();
+        let number = rules.parse_loosely(None, text).ok().map(|number| number.serial());
+        if let Some(serial) = text.strip_prefix("serial:").and_then(|rest| rest.parse().ok()) {
+            return Ok(Floor::serial(serial));
+        }
+        match (number, text.parse::<i64>()) {
+            (None, Ok(serial)) => Ok(Floor::serial(serial)),
+            (None, Err(_)) => Ok(text.strip_prefix("number:").unwrap_or(text).into()),
+            (Some(own), Ok(bare)) if own < bare && bare < rules.limit(current) => invalid!(
+                "{text} can be a serial, or the number whose serial is {own}; write serial:{text} \
+                 or number:{text}"
+            ),
+            (Some(_), _) => Ok(self),
         }
     }
 

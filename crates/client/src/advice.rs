@@ -41,7 +41,10 @@ pub(crate) fn advise(advice: &Advice, broker: &Broker) -> String {
             floor hook or a ledger (--ledger URL). Recover first: a ledger that is added now knows \
             none of these IDs. If this Redis has a ledger already, pass that instead"
             .into(),
-        Advice::PassLedger => "pass --ledger URL, or call .ledger(url)".into(),
+        Advice::PassLedger => {
+            "pass --ledger URL (for the source of an import, --from-ledger), or call .ledger(url)"
+                .into()
+        }
         Advice::UseOtherLedger => format!(
             "use that one. Only if it is lost for good, stop its clients and run `{idlease} init`, \
              which rebuilds it here from Redis"

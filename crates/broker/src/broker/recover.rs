@@ -22,7 +22,7 @@ use crate::{
     error::{Error, Result, invalid},
     in_use::{Found, InUse},
     name,
-    record::{Record, State},
+    record::{Doubt, Record, State},
     recovery::Evidence,
     store::CounterId,
 };
@@ -95,8 +95,8 @@ impl Broker {
                  (for MySQL, utf8mb4). If that is its name, first give it a floor of its own"
             );
         }
-        let was_behind =
-            is_sound && listed.iter().any(|f| f.above > f.counter.unwrap_or(view.rules.origin()));
+        let lies_above = listed.iter().any(|f| f.above > f.counter.unwrap_or(view.rules.origin()));
+        let was_behind = is_sound && lies_above;
         // `SELECT max(number)` after a restore gives one partition's number, and misses the rest.
         let stopped_store = was_behind && floors.only.is_some() && partition.is_none();
         let only_partition = floors.only.clone();
@@ -120,7 +120,16 @@ impl Broker {
             if !(is_remade || stopped_store || is_reopened) {
                 self.check_same_epoch(&view, now)?;
             }
-            Ok(floors.stored_in(&reopened(now).unwrap_or_else(|| now.clone()), open))
+            let mut record = floors.stored_in(&reopened(now).unwrap_or_else(|| now.clone()), open);
+            // The floor shows that writes were lost, so nobody can say otherwise of the other counters.
+            let is_shown =
+                |doubt: &&mut Doubt| lies_above && !is_sound && doubt.cause == Cause::NewLineage;
+            if let Some(doubt) =
+                record.doubt.as_mut().filter(is_shown).filter(|_| floors.only.is_some())
+            {
+                doubt.cause = Cause::Rollback;
+            }
+            Ok(record)
         });
         self.bind(&stored.await?, &floors, open).await?;
         Ok(recovered)

@@ -286,6 +286,7 @@ impl<'a> Settling<'a> {
                 self.ask_hook(&stop).await?;
             }
             Step::Refuse(Refusal::OtherLedger) => {
+                self.counter.inspect(|counter| counter.give_up_leases());
                 return Err(broker.stand_down(&self.id.sequence).await);
             }
             Step::Refuse(refusal) => return Err(broker.refusal(&self.id.sequence, refusal)),

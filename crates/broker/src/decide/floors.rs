@@ -73,6 +73,11 @@ impl Floors {
             record.raise_floor(StoredFloor { above, through: current }, first);
         }
         self.past.iter().for_each(|past| succession::remember(&mut record.past, past.clone()));
+        // A widening that was repeated after a restore had begun earlier, if a serial needs it.
+        let shared = self.shared.map(|above| (current, above));
+        for (period, above) in self.single.iter().map(|(at, &above)| (at.1, above)).chain(shared) {
+            view.rules.widen_for(&mut record.definition, period, above);
+        }
         record.swept = record.swept.max(first);
         record.has_counter_floors |= !self.single.is_empty();
         record.open_from = record.open_from.max(current.first(view.rules.printed()));

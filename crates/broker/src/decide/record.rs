@@ -99,7 +99,8 @@ pub(crate) fn doubted(view: &View, cause: Cause) -> Record {
     let has_resumed = !view.record.definition.partitioned && epoch == Some(view.record.floor_epoch);
     let is_unanswered = |doubt: &&Doubt| match doubt.through {
         Period::NONE => !doubt.vouched && !has_resumed,
-        through => through == Period::LAST,
+        Period::LAST => true,
+        through => !doubt.vouched && view.has_several_counters() && view.first_open() <= through,
     };
     let unanswered = view.record.doubt.as_ref().filter(is_unanswered);
     let earlier = unanswered.map(|doubt| doubt.cause).filter(|earlier| earlier.is_known_loss());

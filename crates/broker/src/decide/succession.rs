@@ -20,9 +20,7 @@ pub(crate) fn is_in_doubt(view: &View, scan: &Scan) -> bool {
         let epoch = cell.guard.as_ref().map(|guard| guard.floor_epoch);
         id.period == view.current_period() && epoch == Some(view.record.floor_epoch)
     });
-    let has_several =
-        view.record.definition.partitioned || view.first_open() < view.current_period();
-    record::open_doubt(view).is_some() && (has_several || !has_resumed)
+    record::open_doubt(view).is_some() && (view.has_several_counters() || !has_resumed)
 }
 
 /// The last value that a counter has leased, or the highest that it may have.

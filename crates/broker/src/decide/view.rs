@@ -73,6 +73,11 @@ impl View {
         self.record.first_open(&self.rules, self.now)
     }
 
+    /// Whether more than one of the sequence's counters can be in use now.
+    pub fn has_several_counters(&self) -> bool {
+        self.record.definition.partitioned || self.first_open() < self.current_period()
+    }
+
     /// Whether this counter can never be leased from again.
     pub fn is_closed(&self) -> bool {
         self.id.period < self.record.closed_before(&self.rules)

@@ -92,6 +92,15 @@ impl Format {
         Ok(())
     }
 
+    /// Whether a number can be all digits, and begin with a zero of its date or its literal text.
+    pub fn can_begin_with_fixed_zero(&self) -> bool {
+        let Some(Part::Fixed(first)) = self.parts.first() else { return false };
+        let is_century =
+            first.fields.first().is_some_and(|&(at, field)| at == 0 && field.length() == 4);
+        let is_digits = self.fixed_parts().all(|fixed| fixed.text.iter().all(u8::is_ascii_digit));
+        is_digits && first.text[0] == b'0' && !is_century
+    }
+
     /// Whether two numbers that differ could be the same once a leading zero is dropped.
     pub fn needs_leading_zeros(&self) -> bool {
         self.needs_leading_zeros.get_or_init(|| {

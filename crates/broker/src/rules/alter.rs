@@ -195,6 +195,15 @@ impl Rules {
         Ok(())
     }
 
+    /// Ends each narrower width of `definition` before `period`, if `serial` is too long for it.
+    pub(crate) fn widen_for(&self, definition: &mut Definition, period: Period, serial: i64) {
+        for (width, until) in &mut definition.narrower {
+            if period < *until && serial > self.format.radix.largest(usize::from(*width)) {
+                *until = period;
+            }
+        }
+    }
+
     /// This edition as a definition whose serials are the texts that it prints.
     pub(crate) fn as_printed(&self) -> Definition {
         let (own, editions) = (self.definition.clone(), Vec::new());

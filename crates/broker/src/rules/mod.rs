@@ -359,6 +359,9 @@ impl Rules {
         let remedy = match (self.reset(), max == self.align(self.definition.max)) {
             (_, true) if self.definition.max == i64::MAX => "no larger ID fits 64 bits",
             (_, true) => "altering its maximum makes room",
+            (_, false) if self.format.check_varying_width().is_err() => {
+                "altering its format, to a wider serial with a separator before it, makes room"
+            }
             (Unit::Never, false) => "altering the width of its serial makes room",
             (_, false) => {
                 "the next period starts anew, and altering the width of its serial makes room then"

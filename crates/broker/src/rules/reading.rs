@@ -51,6 +51,11 @@ impl Rules {
         }
     }
 
+    /// Whether a number can be all digits, and begin with a zero that is not its serial's.
+    pub(crate) fn can_begin_with_fixed_zero(&self) -> bool {
+        self.editions().any(|edition| edition.format.can_begin_with_fixed_zero())
+    }
+
     /// What an ID or a number in use stands for. `partition` is the one that stood beside it.
     pub(crate) fn read_in_use(&self, partition: Option<&str>, text: &str) -> Result<InUse> {
         if self.definition.format.is_none() {

@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use idlease_rig::Redis;
+use idlease_rig::{Postgres, Redis};
 
 use crate::{
     NEEDS_FLOOR, assert_above, assert_says, for_each,
@@ -108,4 +108,52 @@ fn a_restore_replaces_a_lost_ledger_that_redis_still_names() {
     assert_says(&site.text("recover --restored"), "orders: needs a floor");
     site.ok("recover orders --above 5");
     assert_above(&site.ok("next orders"), 5);
+}
+
+#[test]
+fn a_server_that_has_lost_its_ledger_drops_what_it_cannot_report() {
+    let (redis, old) = (Redis::start(), Postgres::start());
+    let site = Site::on(redis.url()).with("IDLEASE_LEDGER", old.url());
+    site.ok("create orders");
+    let server = site.serve();
+    assert_eq!(server.next("orders", "count=3").ids(), ["1", "2", "3"]);
+    old.freeze();
+    redis.run(&["FLUSHALL"]);
+
+    let site = site.and_ledger();
+    site.ok("recover --restored");
+    site.ok("recover orders --above 3 --start 1");
+    site.ok("next orders -n 20");
+    old.thaw();
+    assert_ne!(server.next("orders", "count=3").status, 200);
+}
+
+#[test]
+fn a_floor_that_shows_a_loss_keeps_the_other_partitions_stopped() {
+    for_each(["{partition}-{seq:3}", "{partition}-{yyyy}-{seq:3} --timezone UTC"], |format| {
+        let mut redis = Redis::start();
+        let site = Site::on(redis.url());
+        site.ok(&format!("create invoice --format {format}"));
+        let snapshot = redis.backup();
+        let used = site.text("next invoice --partition a");
+        site.ok("next invoice --partition b");
+        redis.restart_from(&snapshot);
+        site.ok(&format!("recover invoice --above {used} --partition a"));
+        let whole = redis.backup();
+        redis.restart_from(&whole);
+        site.ok("recover --nothing-lost");
+        site.refuses("next invoice --partition b", NEEDS_FLOOR, "recover");
+    });
+}
+
+#[test]
+fn a_widening_that_is_repeated_after_a_restore_holds_where_serials_need_it() {
+    let site = Site::sqlite();
+    site.ok("create invoice --format {yyyy}-{seq:2} --timezone UTC");
+    let year = site.text("next invoice")[..4].to_owned();
+    site.ok("recover --restored");
+    site.ok("alter invoice --width 3");
+    site.write("in-use.txt", format!("{year}-120"));
+    site.ok("recover invoice --from in-use.txt");
+    assert!(site.text("next invoice") > format!("{year}-120"));
 }

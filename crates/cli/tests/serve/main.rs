@@ -7,6 +7,7 @@ mod faults;
 mod limits;
 mod manual;
 mod monitoring;
+mod numbers;
 mod page;
 mod partitions;
 mod peers;

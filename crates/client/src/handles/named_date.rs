@@ -1,6 +1,8 @@
 //! Numbers by a document's date.
 
-use idlease_broker::{Error, Number, Result, jiff::civil::Date};
+use std::sync::Arc;
+
+use idlease_broker::{Counter, Error, Number, Result, jiff::civil::Date};
 
 use super::{
     handle::Parts,
@@ -8,8 +10,11 @@ use super::{
 };
 use crate::{
     buffer::batch::{Batch, MAX_BATCH},
-    refill::call::HeldCounter,
+    refill::call::take_news,
 };
+
+/// How many counters of one sequence are remembered between calls.
+const MOST_KEPT: usize = 1000;
 
 impl Numbers {
     /// The next number of the period in which `date` lies, printed with that date.
@@ -55,13 +60,28 @@ impl Numbers {
             sequence.totals.lock().skipped += serials.size();
         }
 
-        let partition = spelling.clone();
+        rules.check_partition(spelling.as_deref())?;
+        // A counter is lent to one call at a time. Callers who come meanwhile make their own.
+        let key = (spelling.clone(), period);
+        let kept = sequence.named_date_counters.lock().remove(&key);
+        let counter = kept.unwrap_or_else(|| Arc::new(Counter::new(&known, key.0.clone(), period)));
+        counter.catch_up(&known);
+        let lent = counter.clone();
         let taken = client.with_broker_in_time(move |broker| {
-            let (known, partition) = (known.clone(), partition.clone());
-            async move { broker.take_on(&known, partition, (day, now), count).await }
+            let counter = lent.clone();
+            async move { broker.take_on(&counter, (day, now), count).await }
         });
-        let (model, segment, counter) = taken.await?;
-        HeldCounter::new(counter).take_news(&sequence);
+        let taken = taken.await;
+        take_news(&counter, &sequence);
+        client.0.engine.note(&sequence, taken.as_ref().err());
+        let mut counters = sequence.named_date_counters.lock();
+        if counters.len() >= MOST_KEPT {
+            counters.clear();
+        }
+        counters.insert(key, counter);
+        drop(counters);
+
+        let (model, segment) = taken?;
         sequence.totals.lock().issued += count;
         Ok(NumberBatch { serials: Batch::from_segment(segment), model })
     }

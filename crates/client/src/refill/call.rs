@@ -30,21 +30,6 @@ impl HeldCounter {
         Arc::new(HeldCounter { counter, floor: AtomicI64::new(i64::MIN) })
     }
 
-    /// Takes what the broker has learnt in the course of any call, and tells `sequence` its part.
-    pub fn take_news(&self, sequence: &OpenSequence) -> News {
-        let mut news = self.counter.take_news();
-        news.record.take().into_iter().for_each(|known| sequence.set_known(known));
-        if news.rolled_back || !news.recoveries.is_empty() {
-            let mut totals = sequence.totals.lock();
-            totals.rollbacks += u64::from(news.rolled_back);
-            for &(cause, skipped) in &news.recoveries {
-                tally(&mut totals.recoveries, cause);
-                totals.skipped += skipped;
-            }
-        }
-        news
-    }
-
     /// The IDs of a lease, less those beneath a floor that was learnt of while it was on its way.
     pub fn above_floor(&self, sequence: &OpenSequence, segment: Segment) -> Batch {
         let mut ids = Batch::from_segment(segment);
@@ -69,6 +54,21 @@ impl HeldCounter {
     pub fn share_used(&self, value: i64) -> f64 {
         self.counter.known().rules().share_used(self.counter.id().period, value)
     }
+}
+
+/// Takes what the broker has learnt in the course of any call, and tells `sequence` its part.
+pub(crate) fn take_news(counter: &Counter, sequence: &OpenSequence) -> News {
+    let mut news = counter.take_news();
+    news.record.take().into_iter().for_each(|known| sequence.set_known(known));
+    if news.rolled_back || !news.recoveries.is_empty() {
+        let mut totals = sequence.totals.lock();
+        totals.rollbacks += u64::from(news.rolled_back);
+        for &(cause, skipped) in &news.recoveries {
+            tally(&mut totals.recoveries, cause);
+            totals.skipped += skipped;
+        }
+    }
+    news
 }
 
 pub(super) const BENEATH_FLOOR: &str = "they were leased before a floor, a new start or a deletion";

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::engine::TICK;
 
-/// One kind of call to the broker, of which at most one is in flight.
+/// One kind of call to the broker, which does not start again while it is running.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Chore {
     pub is_due: bool,
@@ -102,10 +102,11 @@ impl Chores {
 
     /// The store's mark has changed. A check tells a recovering store what this client holds, and
     /// learns of floors. Recovery waits only a few seconds for it, so it never queues behind a
-    /// lease or a top-up, which can wait for a floor hook or a disk.
+    /// lease or a top-up, which can wait for a floor hook or a disk. Nor behind an earlier check,
+    /// which can wait for a ledger that does not answer.
     pub fn store_changed(&mut self) {
         if self.is_started {
-            (self.check.is_due, self.check.not_before) = (true, None);
+            self.check = Chore { is_due: true, ..Chore::default() };
             self.lease.not_before = None;
             self.lease_needs_check = self.lease.is_running;
         }

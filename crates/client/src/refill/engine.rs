@@ -102,7 +102,7 @@ impl Engine {
     }
 
     /// Acts on the success or failure of any call. Returns whether a floor is needed, if it shows.
-    pub(super) fn note(&self, sequence: &Arc<OpenSequence>, error: Option<&Error>) -> Option<bool> {
+    pub fn note(&self, sequence: &Arc<OpenSequence>, error: Option<&Error>) -> Option<bool> {
         match error {
             Some(error @ (Error::NotFound { .. } | Error::Conflict { .. })) => {
                 self.close_sequence(sequence, error);

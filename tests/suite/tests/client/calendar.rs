@@ -61,6 +61,26 @@ fn date_and_counter_change_together_in_the_sequences_zone() {
 }
 
 #[test]
+fn fiscal_years_quarters_and_weeks_restart_on_their_first_days() {
+    let times = [
+        "2026-12-31T18:29:59Z",
+        "2027-01-03T18:29:59Z",
+        "2027-01-03T18:30:00Z",
+        "2027-03-31T18:29:59Z",
+        "2027-03-31T18:30:00Z",
+    ];
+    for (format, expected) in [
+        ("{FY2}-{FYE2}/{seq}", ["26-27/1", "26-27/2", "26-27/3", "26-27/4", "27-28/1"]),
+        ("{FY}Q{Q}/{seq}", ["2026Q3/1", "2026Q4/1", "2026Q4/2", "2026Q4/3", "2027Q1/1"]),
+        ("{GG}W{ww}/{seq}", ["26W53/1", "26W53/2", "27W01/1", "27W13/1", "27W13/2"]),
+    ] {
+        let definition = dated(format, "Asia/Kolkata").year_starts("04-01");
+        assert_eq!(numbers_at(definition.clone(), &times), expected);
+        assert_eq!(numbers_at(definition.strict(), &times), expected);
+    }
+}
+
+#[test]
 fn a_repeated_hour_repeats_no_number() {
     let twice = ["2026-10-25T00:30:00Z", "2026-10-25T01:30:00Z", "2026-10-25T02:00:00Z"];
     let numbers = numbers_at(dated("{yyMMddHHmm}-{seq}", "Europe/Berlin"), &twice);

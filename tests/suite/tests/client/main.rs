@@ -1,7 +1,10 @@
 //! The client, through its public names, against a real Redis.
 
+mod alterations;
 mod buffering;
 mod calendar;
+mod codes;
+mod document_dates;
 mod evidence;
 mod formats;
 mod handlers;
@@ -9,13 +12,15 @@ mod in_memory;
 mod lifecycle;
 mod outages;
 mod partitions;
+mod properties;
 mod strict;
 mod tenants;
 mod transactions;
 
 use std::time::Duration;
 
-use idlease_client::{Client, Stats};
+use idlease_client::{Client, Definition, Numbers, Stats};
+use idlease_suite::block_on;
 
 /// Far longer than anything here takes.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -45,4 +50,36 @@ fn leases(client: &Client, outcome: &str) -> u64 {
         .iter()
         .find(|(each, _)| *each == outcome)
         .map_or(0, |(_, count)| *count)
+}
+
+/// A client in memory whose clock stands at noon on `day`, and its sequence.
+fn opened_on(day: &str, definition: Definition) -> (Client, Numbers) {
+    let (client, name) = (Client::in_memory(), definition.name.clone());
+    go_to(&client, day);
+    block_on(client.create_new(definition)).unwrap();
+    let numbers = block_on(client.numbers(&name)).unwrap();
+    (client, numbers)
+}
+
+fn go_to(client: &Client, day: &str) {
+    client.memory().set_time(format!("{day}T12:00:00Z").parse().unwrap());
+}
+
+#[track_caller]
+fn next(numbers: &Numbers) -> String {
+    numbers.next_blocking().unwrap().to_string()
+}
+
+#[track_caller]
+fn assert_refused<T: std::fmt::Debug>(outcome: idlease_client::Result<T>, words: &str) {
+    let error = outcome.unwrap_err().to_string();
+    assert!(error.contains(words), "{error}");
+}
+
+/// Repeats a call while the store is coming back.
+fn patiently<T>(call: impl Fn() -> idlease_client::Result<T>) -> T {
+    idlease_rig::wait_until("the store answers", PATIENCE, || {
+        !call().is_err_and(|e| e.is_retryable())
+    });
+    call().unwrap()
 }

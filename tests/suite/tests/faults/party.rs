@@ -1,10 +1,14 @@
 //! The clients of one counter, and what they should see after a fault.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::{Arc, LazyLock, OnceLock},
+    time::Duration,
+};
 
 use idlease_client::{
-    Builder, Client, Definition, Error, FloorRequest, Numbers, Outcome, Prefetch, Result,
-    jiff::Timestamp,
+    Builder, Client, Definition, Error, FloorRequest, Numbers, Outcome, Prefetch, Recovery, Result,
+    jiff::{SignedDuration, Timestamp, tz::TimeZone},
 };
 use idlease_rig::wait_until;
 use idlease_suite::block_on;
@@ -41,14 +45,24 @@ pub struct Party {
     pub remedy: Remedy,
     living: Vec<(Client, Numbers)>,
     issued: Issued,
+    first_number: OnceLock<String>,
     /// What the hook was asked since the last verdict.
     asked: Arc<Mutex<Vec<FloorRequest>>>,
 }
 
 impl Party {
     pub fn new(store: &str, prefix: String, definition: Definition, remedy: Remedy) -> Party {
-        let (living, issued, asked) = Default::default();
-        Party { store: store.to_owned(), prefix, definition, remedy, living, issued, asked }
+        let (living, issued, first_number, asked) = Default::default();
+        Party {
+            store: store.to_owned(),
+            prefix,
+            definition,
+            remedy,
+            living,
+            issued,
+            first_number,
+            asked,
+        }
     }
 
     pub fn begin(&mut self, clients: Clients) {
@@ -139,8 +153,13 @@ impl Party {
     fn recover(&self, partition: Option<&str>) {
         let floor = printed(&self.definition, self.issued.highest());
         let in_full = self.definition.clone().start(1);
-        let recover = || block_on(self.connect(0)?.recover(in_full.clone(), partition, &*floor));
-        patiently(recover).unwrap();
+        let recovery = || match in_full.backdate {
+            Some(_) => Recovery::listed(in_full.clone(), &*floor),
+            None => partition
+                .into_iter()
+                .fold(Recovery::above(in_full.clone(), &*floor), Recovery::partition),
+        };
+        patiently(|| block_on(self.connect(0)?.recover_with(recovery()))).unwrap();
     }
 
     /// Returns the first serial taken.
@@ -149,9 +168,17 @@ impl Party {
             Some((_, numbers)) => numbers.clone(),
             None => self.open(0)?.1,
         };
-        let mut batch = numbers.take_blocking(count)?;
+        let day = TimeZone::UTC.to_datetime(moment(&self.definition)).date();
+        let mut batch = match self.definition.backdate {
+            Some(_) => block_on(numbers.take_on(day, count))?,
+            None => numbers.take_blocking(count)?,
+        };
         self.issued.note(batch.segments());
-        Ok(batch.next().unwrap().serial())
+        let first = batch.next().unwrap();
+        // Distinct serials are distinct numbers only while each is printed as it was.
+        let probe = first.with_serial(1).to_string();
+        assert_eq!(*self.first_number.get_or_init(|| probe.clone()), probe);
+        Ok(first.serial())
     }
 
     /// Starts as a service does.
@@ -191,5 +218,14 @@ impl Party {
 
 fn printed(definition: &Definition, serial: i64) -> String {
     let partition = definition.partitioned.then_some(PARTITION);
-    definition.render(Timestamp::now(), partition, serial).unwrap().to_string()
+    definition.render(moment(definition), partition, serial).unwrap().to_string()
+}
+
+/// The time that numbers are taken for: in an earlier period, if those stay open.
+fn moment(definition: &Definition) -> Timestamp {
+    static BEGAN: LazyLock<Timestamp> = LazyLock::new(Timestamp::now);
+    match definition.backdate {
+        Some(_) => *BEGAN - SignedDuration::from_hours(100 * 24),
+        None => Timestamp::now(),
+    }
 }

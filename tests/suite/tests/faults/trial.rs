@@ -33,11 +33,17 @@ impl Trial {
         let mut parties = Vec::new();
         for remedy in remedies {
             for clients in [Clients::Living, Clients::Fresh] {
-                let prefix = format!("trial{}", PREFIXES.fetch_add(1, Relaxed));
-                for definition in &definitions {
-                    let name = format!("{clients:?} {} {remedy:?}", definition.name);
-                    let party =
-                        Party::new(store, prefix.clone(), definition.clone(), remedy.clone());
+                let [shared, own] =
+                    [(); 2].map(|()| format!("trial{}", PREFIXES.fetch_add(1, Relaxed)));
+                let sharing = definitions.iter().map(|definition| (&shared, definition.clone()));
+                for (prefix, definition) in
+                    sharing.chain(backdated(remedy, clients).map(|each| (&own, each)))
+                {
+                    let name = format!(
+                        "{clients:?} {} {:?} {remedy:?}",
+                        definition.name, definition.format
+                    );
+                    let party = Party::new(store, prefix.clone(), definition, remedy.clone());
                     parties.push((name, party, clients));
                 }
             }
@@ -77,5 +83,22 @@ impl Trial {
             });
         });
         self.each(Party::lease_everywhere);
+    }
+}
+
+/// A sequence of fiscal quarters whose numbers are taken for an earlier one. With a ledger it is
+/// scrambled. Half of the parties have one, which keeps the table quick.
+fn backdated(remedy: &Remedy, clients: Clients) -> Option<Definition> {
+    let with = |format| {
+        Definition::new(DATED).format(format).timezone("UTC").year_starts("04-06").backdate("120d")
+    };
+    match (remedy, clients) {
+        (Remedy::Ledger(_), Clients::Fresh) => {
+            Some(with("{partition}-{FY}{Q}-{seq:14}{check}").partitioned().scrambled())
+        }
+        (Remedy::Hook, Clients::Living) | (Remedy::Recover, Clients::Fresh) => {
+            Some(with("{partition}-{FY}{Q}-{seq:10:base32}").partitioned().strict())
+        }
+        _ => None,
     }
 }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Formats that can print each other's numbers, on the day and in the hour of the simulation.
-const FORMATS: [&str; 13] = [
+const FORMATS: [&str; 18] = [
     "{seq}",
     "{seq:3}",
     "1{seq}",
@@ -26,6 +26,11 @@ const FORMATS: [&str; 13] = [
     "a-{seq}",
     "a-1{seq}",
     "{partition}-{seq}",
+    "{seq:hex}",
+    "{seq:2}{check}",
+    "{yy}{Q}{seq}",
+    "INV-{FY}-{seq:4}",
+    "{yyDDD}{seq:3:base36}",
     "INV-2027-{seq:4}",
     "INV-{yyyy}-{seq:4}",
     "{yyyyMMddHHmm}{seq:7}",
@@ -121,17 +126,26 @@ pub async fn give_floors(world: Arc<World>) {
 
 /// Alters the sequence, or deletes it and creates it as something else.
 async fn redefine(world: &World, broker: &Broker) {
-    if fastrand::u8(..4) == 0 {
-        let wider = Alteration::Width(fastrand::u8(3..9));
-        let alteration = if fastrand::bool() { wider } else { Alteration::Max(1 << 50) };
-        let _ = broker.alter(NAME, alteration).await;
+    if fastrand::u8(..3) == 0 {
+        let format = FORMATS[fastrand::usize(..FORMATS.len())].to_owned();
+        let alteration = match fastrand::u8(..6) {
+            0 => Alteration::Width(fastrand::u8(3..9)),
+            1 => Alteration::Max(1 << fastrand::u8(8..50)),
+            2 => Alteration::Timezone(["Etc/GMT+9", "Etc/GMT-9"][fastrand::usize(..2)].to_owned()),
+            3 => Alteration::FormatAndTimezone(format, "UTC".to_owned()),
+            _ => Alteration::Format(format),
+        };
+        let altered = broker.alter(NAME, alteration).await;
+        tracing::info!(now = world.now(), ?altered);
         return;
     }
     let mut definition = Definition::new(NAME);
     definition.partitioned = fastrand::u8(..4) == 0;
     if let Some(format) = fastrand::choice(FORMATS).filter(|_| fastrand::u8(..5) > 0) {
         definition = definition.format(format);
-        definition.timezone = format.contains("{yy").then(|| "UTC".to_owned());
+        definition.timezone =
+            (format.contains("{yy") || format.contains("{FY")).then(|| "UTC".to_owned());
+        definition.backdate = (format.contains("DDD") && fastrand::bool()).then(|| "2d".to_owned());
     }
     let _ = insist(|| broker.delete(NAME)).await;
     pause(300).await;

@@ -28,13 +28,14 @@ impl Print {
         Print { text, partition, period: Period::NONE, serial: id }
     }
 
-    pub fn of_number(number: &Number, prints_partition: bool) -> Print {
+    pub fn of_number(number: &Number) -> Print {
+        let prints_partition = number.format().contains("{partition}");
         let partition = number.partition().map(str::to_lowercase);
         let partition = PARTITIONS.into_iter().find(|&each| partition.as_deref() == Some(each));
         let unprinted = partition.filter(|_| !prints_partition).unwrap_or_default();
         let (period, serial) = (number.period().unwrap_or_default(), number.serial());
         Print {
-            text: format!("{number}\t{unprinted}").replace('A', "a").replace('B', "b"),
+            text: format!("{number}\t{unprinted}").replace("A-", "a-").replace("B-", "b-"),
             partition,
             period,
             serial,

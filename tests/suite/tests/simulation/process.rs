@@ -2,7 +2,9 @@
 
 use std::{future::pending, sync::Arc, time::Duration};
 
-use idlease_client::{Client, Cursor, Error, Numbers, PerThread, Prefetch, Result, Sequence};
+use idlease_client::{
+    Client, Cursor, Error, Numbers, PerThread, Prefetch, Result, Sequence, jiff::civil::date,
+};
 use tokio::time::sleep;
 
 use crate::{
@@ -137,9 +139,14 @@ async fn work(world: &World, mut handle: Handle) -> End {
         let was_healed = world.is_healed();
         let count = if was_healed { MORE_THAN_HELD } else { fastrand::u64(1..20) };
         for count in handle.calls_for(count) {
-            let taken = handle.take(count).await;
+            let days_back = fastrand::i8(-2..3).max(0);
+            let is_backdated = days_back > 0 && handle.is_backdated() && !was_healed;
+            let taken = handle.take(count, if is_backdated { days_back } else { 0 }).await;
             tracing::info!(now = world.now(), "{:?}", taken.as_ref().map(|all| all.last()));
             match taken {
+                Ok(taken) if is_backdated => {
+                    taken.into_iter().for_each(|each| world.printed.lock().add(each))
+                }
                 Ok(taken) => {
                     world.printed.lock().add_rising(&mut last, taken);
                     if was_healed {
@@ -209,12 +216,20 @@ impl Handle {
         }
     }
 
-    async fn take(&mut self, count: u64) -> Result<Vec<Print>> {
+    fn is_backdated(&self) -> bool {
+        matches!(self, Handle::Numbers(numbers) if numbers.definition().backdate.is_some())
+    }
+
+    async fn take(&mut self, count: u64, days_back: i8) -> Result<Vec<Print>> {
         match self {
             Handle::Numbers(numbers) => {
-                let format = numbers.definition().format.as_deref().unwrap_or_default();
-                let print = |number| Print::of_number(&number, format.contains("{partition}"));
+                let print = |number| Print::of_number(&number);
                 Ok(match count {
+                    _ if days_back > 0 => numbers
+                        .take_on(date(2027, 1, 15 - days_back), count)
+                        .await?
+                        .map(print)
+                        .collect(),
                     1 => vec![print(numbers.next().await?)],
                     _ => numbers.take(count).await?.map(print).collect(),
                 })

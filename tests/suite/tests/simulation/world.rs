@@ -106,12 +106,15 @@ impl World {
         let mut definition = Definition::new(NAME).max(10_000);
         definition.partitioned = fastrand::bool() || operator == Operator::ManagesTenants;
         definition.strict = fastrand::u8(..5) == 0;
+        let can_backdate = setup != Setup::RestoredSql && operator != Operator::SkipsAhead;
         if fastrand::u8(..4) == 0 && setup != Setup::RestoredSql && operator != Operator::SkipsAhead
         {
             let prefix =
                 if definition.partitioned && fastrand::bool() { "{partition}-" } else { "" };
             definition =
                 definition.format(format!("{prefix}{{yyyyMMddHHmmss}}{{seq:5}}")).timezone("UTC");
+        } else if fastrand::u8(..6) == 0 && can_backdate {
+            definition = definition.format("{yyDDD}{seq:3:base36}").timezone("UTC").backdate("2d");
         } else if fastrand::u8(..4) == 0 {
             definition = definition.stride(3, 1).max(30_000);
         }

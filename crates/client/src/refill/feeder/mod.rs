@@ -115,6 +115,8 @@ impl Feeder {
             date_holds.map(|holds| at + holds),
             (date_holds.is_none() && !self.queue.is_empty()).then(|| at + CLOCK_POLL),
             has_beat.then(|| at + TICK),
+            // A check may learn of a floor from Redis, and then wait long for the ledger.
+            self.stocks.iter().any(|stock| stock.chores.check.is_running).then(|| at + TICK / 2),
         ];
         let times = self.stocks.iter().flat_map(Stock::wakes_at).chain(times).flatten();
         let until = times.filter(|&time| time > at).min().unwrap_or(at + TICK);

@@ -9,7 +9,7 @@ use super::Feeder;
 use crate::{
     buffer::{batch::Batch, inbox::Moment},
     refill::{
-        call::{BENEATH_FLOOR, Done, HeldCounter, ON_CLOSING, Outcome, count_lease},
+        call::{self, BENEATH_FLOOR, Done, HeldCounter, ON_CLOSING, Outcome, count_lease},
         engine::{Now, Safeguard},
     },
 };
@@ -62,7 +62,7 @@ impl Feeder {
 
     /// Acts on what the broker has learnt of a counter in the course of any call.
     pub(super) fn take_news(&mut self, held: &HeldCounter, index: Option<usize>) {
-        let news = held.take_news(&self.partition.sequence);
+        let news = call::take_news(&held.counter, &self.partition.sequence);
         let drops = self.engine.omitted != Some(Safeguard::Drop);
         if let Some(floor) = news.floor.filter(|_| drops) {
             held.floor.fetch_max(floor, Relaxed);

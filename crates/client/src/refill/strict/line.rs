@@ -12,7 +12,7 @@ use crate::{
     },
     refill::{
         calendar::Calendar,
-        call::{Call, Done, HeldCounter, Outcome, Request, count_lease},
+        call::{Call, Done, HeldCounter, Outcome, Request, count_lease, take_news},
         chore::Chores,
         demand::Demand,
         engine::{CLOCK_POLL, Engine, IDLE, Now},
@@ -153,7 +153,7 @@ impl Line {
         now: Now,
     ) {
         let Done { held, outcome } = done;
-        let news = held.take_news(sequence);
+        let news = take_news(&held.counter, sequence);
         held.floor.fetch_max(news.floor.unwrap_or(i64::MIN), Relaxed);
         // The top-up for the next period is nobody's chore.
         if held.counter.id().period > self.period() {

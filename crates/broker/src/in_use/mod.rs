@@ -3,8 +3,15 @@
 //! A number that is misread as none would be handed out again. So only lines that cannot hold one
 //! are passed over, and any other must be a number of the sequence.
 
+mod lines;
+#[cfg(test)]
+mod tests;
+
 use std::{collections::BTreeMap, io::BufRead};
 
+use self::lines::{
+    bare, holds_no_number, is_failure, is_plain, may_continue_row, read_line, sql_literals,
+};
 use crate::{
     Period, Rules,
     error::{Error, Result, invalid},
@@ -65,7 +72,7 @@ impl InUse {
             let line = str::from_utf8(&bytes).map_err(|_| at_line(&"it is not UTF-8 text"))?;
             let line = line.trim_start_matches('\u{feff}');
             let is_earlier = self.note_earlier(line, &mut earlier);
-            let numbers = match self.readings(line) {
+            let numbers = match self.readings_with_zeros(line) {
                 // In another base, a heading can be a number, and one far above all that are in use.
                 Ok(_) if !has_heading && !has_number && !line.contains(char::is_numeric) => {
                     return Err(at_line(&format!(
@@ -77,6 +84,12 @@ impl InUse {
                 Ok(numbers) => numbers,
                 Err(_) if is_failure(line) => {
                     return Err(at_line(&"it reports an error, so the list may not be whole"));
+                }
+                Err(_) if has_number && may_continue_row(line) => {
+                    return Err(at_line(
+                        &"it may be the rest of the row above, which the table has wrapped; list \
+                          the rows without borders",
+                    ));
                 }
                 Err(_) if holds_no_number(line, has_number) => {
                     has_heading |= line.contains(char::is_alphabetic);
@@ -123,6 +136,24 @@ impl InUse {
         is_earlier
     }
 
+    /// The readings of a line, and of its number with the zeros that a column of integers drops
+    /// from a date such as `012027`.
+    fn readings_with_zeros(&self, line: &str) -> Result<Vec<(Key, i64)>> {
+        let mut readings = self.readings(line);
+        if !self.rules.can_begin_with_fixed_zero() {
+            return readings;
+        }
+        let before = line.trim_end_matches(|c: char| !c.is_ascii_digit());
+        let (before, number) =
+            line.split_at(before.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        for zeros in ["0", "00", "000"] {
+            if let Ok(more) = self.readings(&[before, zeros, number].concat()) {
+                readings = Ok([readings.unwrap_or_default(), more].concat());
+            }
+        }
+        readings
+    }
+
     /// What a line can mean. Raising a counter too many is safe, so every reading counts.
     fn readings(&self, line: &str) -> Result<Vec<(Key, i64)>> {
         if self.rules.prints_partition() {
@@ -133,7 +164,12 @@ impl InUse {
         if has_three_columns && self.read_cells(None, line).is_err() {
             invalid!("{:?} has more than two columns; give only partition and number", line.trim());
         }
-        let tidied = self.tidied_readings(line);
+        let mut tidied = self.tidied_readings(line);
+        if let Some((partition, number)) = sql_literals(line)
+            && let Ok(reading) = self.read_cells(Some(&partition), number)
+        {
+            tidied = Ok([tidied.unwrap_or_default(), vec![reading]].concat());
+        }
         if !line.contains(['"', '\\', '|', ';', ',']) {
             return tidied;
         }
@@ -227,187 +263,6 @@ impl InUse {
             }
             (Err(_), Some(split)) => Ok(vec![split?]),
             (Err(error), None) => Err(error),
-        }
-    }
-}
-
-/// Whether no tool puts this character between a value and what stands beside it.
-fn is_plain(c: char) -> bool {
-    let is_border = matches!(c, '\u{2500}'..='\u{257f}');
-    c.is_ascii_alphanumeric()
-        || "_-.@".contains(c)
-        || !(c.is_ascii() || c.is_whitespace() || is_border)
-}
-
-/// A cell without a table's borders, the separators of empty columns, and the quotes around it.
-fn bare(cell: &str) -> &str {
-    let cell = cell.trim_end_matches(|c: char| c.is_whitespace() || "|;,".contains(c));
-    let cell = cell.trim_start_matches(|c: char| c.is_whitespace() || c == '|');
-    let inner = cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-    inner.filter(|inner| !inner.replace("\"\"", "").contains('"')).map_or(cell, str::trim)
-}
-
-/// Whether a database's client has printed this in place of rows.
-fn is_failure(line: &str) -> bool {
-    let line = line.to_ascii_lowercase();
-    line.contains("error:") || line.contains("fatal:") || line.starts_with("error ")
-}
-
-/// Whether this is an empty row, a ruler, a row whose number is `NULL`, a count of rows, or a
-/// heading. Words after the first number are no heading: they may be a tenant's, or a complaint.
-fn holds_no_number(line: &str, is_after_first: bool) -> bool {
-    let inside_borders = line.trim().strip_prefix('|').and_then(|rest| rest.strip_suffix('|'));
-    let last_cell = inside_borders.unwrap_or(line).rsplit(SEPARATORS).next();
-    let is_null = matches!(last_cell.map(bare), Some("" | "NULL" | "null" | "\\N"));
-    let is_text = is_after_first && line.contains(char::is_alphabetic) && !is_null;
-    let words: Vec<_> = line.trim().trim_start_matches('(').split(' ').collect();
-    let is_count = matches!(words[..], [count, "row)" | "rows)"] | [count, "row" | "rows", "in", "set", ..]
-        if count.bytes().all(|byte| byte.is_ascii_digit()));
-    is_count || !(is_text || line.contains(char::is_numeric))
-}
-
-/// Reads up to the next `\n` or `\r`, which it returns. The last line may lack one.
-fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>, number: u64) -> Result<Option<u8>> {
-    line.clear();
-    loop {
-        let failed = |error| Error::Invalid(format!("cannot read line {number}: {error}"));
-        let ahead = input.fill_buf().map_err(failed)?;
-        if ahead.is_empty() {
-            return Ok((!line.is_empty()).then_some(b'\n'));
-        }
-        let end = ahead.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
-        let (length, last) = (end.unwrap_or(ahead.len()), end.map(|end| ahead[end]));
-        if line.len() + length > MAX_LINE {
-            invalid!("line {number} is longer than {MAX_LINE} bytes; give one number a line");
-        }
-        line.extend_from_slice(&ahead[..length]);
-        input.consume(length + usize::from(last.is_some()));
-        if last.is_some() {
-            return Ok(last);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::Definition;
-
-    fn read(definition: &Definition, text: &str) -> Result<Vec<(String, i64)>> {
-        let reader = InUse::new(Rules::new(definition)?, Vec::new(), Period::NONE);
-        let highest = reader.read(text.as_bytes())?.highest.into_iter();
-        Ok(highest
-            .map(|((partition, _), serial)| (partition.unwrap_or_default(), serial))
-            .collect())
-    }
-
-    #[test]
-    fn each_way_to_print_a_column_reads_alike() {
-        let printed = Definition::new("n").format("{partition}-{seq:3}");
-        let unprinted = Definition::new("n").partitioned();
-        for (definition, text) in [
-            (&printed, "b-007\na-009\na-010"),
-            (&printed, "\u{feff}Invoices\r\n\r\n\"a-010\"\r\nb-007;;\rNULL\r\n"),
-            (&printed, " number \n--------\n a-010\n b-007\n\n(2 rows)\n"),
-            (
-                &printed,
-                "+---+\n| number |\n+---+\n| a-010 |\n| b-007 |\n+---+\n2 rows in set (0.001 sec)\n",
-            ),
-            (&printed, "a\ta-010\nb\tb-007\n"),
-            (&unprinted, "tenant\tid\na\t10\nb\t7\na\t9\n"),
-            (&unprinted, " tenant | id \n---+---\n a | 10\n b |  7\n"),
-            (&unprinted, "\"a\",\"10\"\nb;7\n"),
-        ] {
-            assert_eq!(
-                read(definition, text),
-                Ok(vec![("a".into(), 10), ("b".into(), 7)]),
-                "{text}"
-            );
-        }
-    }
-
-    #[test]
-    fn a_partition_that_looks_like_quoting_or_a_separator_is_raised_too() {
-        for partition in ["a;", "a,", "|a", "\"q\"", ";", "a\\b"] {
-            let escaped = partition.replace('\\', "\\\\");
-            for (definition, text) in [
-                (Definition::new("n").partitioned(), format!("{partition}\t7")),
-                (Definition::new("n").partitioned(), format!("{escaped}\t7")),
-                (Definition::new("n").partitioned(), format!("{partition}|7")),
-                (Definition::new("n").partitioned(), format!("| {partition} | 7 |")),
-                (
-                    Definition::new("n").format("{seq:3}-{partition}"),
-                    format!("{partition}\t007-{partition}"),
-                ),
-            ] {
-                let found = read(&definition, &text).unwrap();
-                assert!(found.contains(&(partition.into(), 7)), "{text}: {found:?}");
-            }
-        }
-    }
-
-    #[test]
-    fn what_stands_beside_a_number_is_not_taken_for_its_partition() {
-        for (format, line) in [
-            ("{partition}-{seq:4}", "1   SH-0009"),
-            ("{partition}-{seq:4}", "12:SH-0009"),
-            ("{partition}-{seq:4}", "SH-0009|2027-01-02"),
-            ("{partition}-{seq:4}", "│3│SH-0009"),
-            ("{partition}-{seq:4}", "number = SH-0009"),
-            ("{partition}-{seq:4}", "New York-0009"),
-            ("{seq:4}-{partition}", "0009-SH|paid"),
-        ] {
-            let found = read(&Definition::new("n").format(format), line);
-            assert!(found.is_err(), "{line}: {found:?}");
-        }
-    }
-
-    #[test]
-    fn any_partition_can_stand_before_its_number() {
-        let definition = Definition::new("n").format("{partition}-{seq:4}");
-        for line in [
-            "OOO \"A, B\"\tOOO \"A, B\"-0009",
-            "| ooo \"a, b\" | OOO \"A, B\"-0009 |",
-            r#""OOO ""A, B""","OOO ""A, B""-0009""#,
-        ] {
-            let found = read(&definition, line).unwrap();
-            assert!(found.contains(&(r#"OOO "A, B""#.into(), 9)), "{line}: {found:?}");
-        }
-    }
-
-    #[test]
-    fn a_serial_of_another_width_counts() {
-        let definition = Definition::new("n").format("A-{seq:2}");
-        assert_eq!(read(&definition, "A-07\nA-012\n"), Ok(vec![(String::new(), 12)]));
-        assert_eq!(read(&definition, "A-7\n"), Ok(vec![(String::new(), 7)]));
-    }
-
-    #[test]
-    fn a_number_that_lost_its_padding_counts_though_an_earlier_definition_prints_it() {
-        let earlier = Rules::new(&Definition::new("n")).unwrap();
-        let rules = Rules::new(&Definition::new("n").format("{seq:4}")).unwrap();
-        let found = InUse::new(rules, vec![earlier], Period::NONE).read(&b"9\n23\n"[..]);
-        assert_eq!(found.unwrap().highest.into_values().collect::<Vec<_>>(), [23]);
-    }
-
-    #[test]
-    fn a_line_that_could_hide_a_number_is_refused() {
-        let plain = Definition::new("n");
-        for (definition, text, cause) in [
-            (&plain, "1\n1,234\n", "line 2"),
-            (&plain, "1\r\n\r\n1.2E+15\r\n", "line 3"),
-            (&plain.clone().partitioned(), "a,1,234\n", "more than two columns"),
-            (&plain.clone().partitioned(), "1|a|7\n", "more than two columns"),
-            (&plain.clone().partitioned(), "| 1 | a | 7 |\n", "more than two columns"),
-            (&plain.clone().partitioned(), "tenant|a\nid|7\n\ntenant|a\nid|8\n", "line 4"),
-            (&plain, "7\nconnection to server was lost\n", "line 2"),
-            (&plain, "id\n", "no number"),
-            (&plain, "7\npsql: error: server closed the connection\n", "reports an error"),
-            (&plain, &"7".repeat(MAX_LINE + 1), "longer than"),
-            (&plain.clone().partitioned(), "5\n", "lacks its partition"),
-        ] {
-            let error = read(definition, text).unwrap_err().to_string();
-            assert!(error.contains(cause), "{text}: {error}");
         }
     }
 }
