@@ -43,7 +43,7 @@ impl Caller {
 }
 
 /// Callers that repeat `next` on a sequence, and do not look into the replies.
-fn callers(port: u16, name: &str, query: &str) -> Contender {
+pub fn callers(port: u16, name: &str, query: &str) -> Contender {
     let request: Arc<str> = format!("POST /v1/sequences/{name}/next{query}").into();
     let callers = contender!(
         (Caller, Arc<str>) = (Caller::to(port), request.clone()),

@@ -9,6 +9,7 @@ mod crowds;
 mod gapless;
 mod http;
 mod midnight;
+mod numbers;
 mod pools;
 mod report;
 mod site;
@@ -67,6 +68,7 @@ enum Group {
     Cursor,
     Handler,
     Dated,
+    Numbers,
     Batch,
     Strict,
     FirstUse,
@@ -109,6 +111,7 @@ impl Options {
             Group::Cursor => calls::cursor,
             Group::Handler => calls::handler,
             Group::Dated => calls::dated,
+            Group::Numbers => return numbers::rows(self, report),
             Group::Batch => calls::batch,
             Group::Strict => calls::strict,
             Group::FirstUse => crowds::first_use,

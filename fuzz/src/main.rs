@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use idlease_broker::{
     Alteration, Broker, Counter, Definition, Floor, Want,
     jiff::Timestamp,
+    parse_date,
     store::{Address, Cell, CounterId, Guard, MemoryStore, Record, redact},
 };
 
@@ -24,11 +25,14 @@ libfuzzer_sys::fuzz_target!(|text: &str| PARSER(text));
 fn definition(format: &str, is_dated: bool) -> Definition {
     let mut definition = Definition::new("n").format(format);
     definition.timezone = is_dated.then(|| "Europe/Berlin".to_owned());
+    definition.year_starts = (is_dated && format.contains("FY")).then(|| "04-06".to_owned());
     definition
 }
 
 /// Whatever an accepted format prints is read back as the same number.
 fn format(text: &str) {
+    let _ = (parse_date(text), definition("{FY}{seq}", true).year_starts(text).parse("20231"));
+    let _ = definition("{yyyy}{seq}", true).backdate(text).parse("20231");
     let time = Timestamp::from_second(1_700_000_000).unwrap();
     for (is_dated, partition) in
         [(false, None), (true, None), (false, Some("1-1")), (true, Some("é1"))]
@@ -40,13 +44,20 @@ fn format(text: &str) {
     }
 }
 
-/// Whatever is accepted as a number prints as the same text.
+/// Whatever is accepted as a number prints as the same text, but for how people type it.
 fn number(text: &str) {
-    for format in
-        ["OP2_{yyyyMM}_{seq:7}", "{partition}é{yyMMddHHmmss}{seq}", "{seq:2}{yyyy}{partition}{yy}"]
-    {
+    let plainly = |text: &str| text.to_ascii_uppercase().replace('O', "0").replace(['I', 'L'], "1");
+    for format in [
+        "OP2_{yyyyMM}_{seq:7}",
+        "{partition}é{yyMMddHHmmss}{seq}",
+        "{seq:2}{yyyy}{partition}{yy}",
+        "{FY}-{FYE2}{Q}/{seq:3}{check}",
+        "{GGGG}{ww}-{seq:base32}-{partition}",
+        "{yyyy}{DDD}{MMM}{seq:base62}",
+        "{seq}{check:luhn}-{partition}{yy}{MMM:upper}",
+    ] {
         if let Ok(number) = definition(format, true).parse(text) {
-            assert_eq!(number.to_string(), text.trim());
+            assert_eq!(plainly(&number.to_string()), plainly(text.trim()));
         }
     }
 }
@@ -85,7 +96,11 @@ fn record(text: &str) {
             let counter = Counter::new(&known, None, known.rules().period(1_700_000_000_000));
             let _ = broker.lease(&counter, Want::exactly(3)).await;
         }
-        let _ = broker.alter("n", Alteration::Width(9)).await;
+        let _ = broker.peek_next("n", None).await;
+        let format = Alteration::Format("{yyyy}{DDD}-{seq:5:hex}".to_owned());
+        for alteration in [Alteration::Width(9), Alteration::Max(500), format] {
+            let _ = broker.alter("n", alteration).await;
+        }
         let _ = broker
             .recover(idlease_broker::Recovery::above(Definition::new("n"), Floor::serial(5)))
             .await;

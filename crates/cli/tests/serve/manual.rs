@@ -84,11 +84,36 @@ impl Terminal {
 
 #[test]
 fn the_first_commands_print_what_is_shown() {
-    for page in
-        ["README.md", "crates/cli/README.md", "docs/command.md", "docs/http.md", "docs/tenants.md"]
-    {
+    for page in [
+        "README.md",
+        "crates/cli/README.md",
+        "docs/command.md",
+        "docs/http.md",
+        "docs/numbers.md",
+        "docs/tenants.md",
+    ] {
         let redis = Redis::start();
         Terminal::new([("redis://127.0.0.1:6379", redis.url())]).follow(page);
+    }
+}
+
+#[test]
+fn each_recipe_prints_what_is_shown() {
+    let (terminal, page) =
+        (Terminal::new([]), fs::read_to_string(in_repository("README.md")).unwrap());
+    let table = page.lines().skip_while(|line| !line.starts_with("| You want"));
+    let rows: Vec<_> = table.take_while(|line| line.starts_with('|')).skip(2).collect();
+    assert!(rows.len() > 10);
+    for row in rows {
+        let [_, command, between, shown, _] = row.split('`').collect::<Vec<_>>()[..] else {
+            panic!("{row} is no recipe")
+        };
+        let printed = terminal.run(&format!(
+            "DONT_FAKE_MONOTONIC=1 faketime -m '2027-01-02 12:00 UTC' idlease {command}"
+        ));
+        let shape = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "0");
+        let is_example = between.contains("such as") && shape(shown) == shape(&printed);
+        assert!(printed == shown || is_example, "{command}: {printed}");
     }
 }
 
