@@ -281,7 +281,7 @@ impl Counter {
         tracing::info!("{} resumes: {cause}", self.id);
         self.log_gap(
             &Segment::new(after.saturating_add(stride), skipped, stride),
-            "a recovery passes over all that a process may have leased",
+            "a recovery passes over all that may have been leased; another process may have used some",
         );
         self.state.lock().news.recoveries.push((cause, skipped));
     }

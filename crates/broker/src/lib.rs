@@ -40,7 +40,7 @@ pub use broker::Preparation;
 pub use broker::import;
 pub use broker::{
     Broker, DEFAULT_PREFIX, Deployment, Diagnosis, LEAD, Lease, MAX_PAGE, Outcome, Partition,
-    PartitionPage, Status, StoreReport, Want,
+    PartitionPage, Pending, Status, StoreReport, Want,
 };
 pub use cached::CachedRecord;
 pub use calendar::{Calendar, Millis};

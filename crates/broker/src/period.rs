@@ -168,8 +168,12 @@ impl Period {
 
     /// The period as it stands in keys and records: `202012`.
     pub(crate) fn digits(self) -> String {
+        self.ascii_digits().map(char::from).collect()
+    }
+
+    pub(crate) fn ascii_digits(self) -> impl Iterator<Item = u8> {
         let fields = self.fields().into_iter().take(self.unit().fields());
-        fields.flat_map(|field| [field / 10, field % 10]).map(|d| char::from(b'0' + d)).collect()
+        fields.flat_map(|field| [b'0' + field / 10, b'0' + field % 10])
     }
 
     pub(crate) fn from_digits(digits: &str) -> Result<Period> {

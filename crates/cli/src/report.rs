@@ -27,11 +27,17 @@ impl Style {
         }
         let Status { definition, max, left, .. } = status;
         let fullest = if status.partitions.is_some() { "fullest" } else { "partition" };
+        let pending = status.pending.as_ref().map(|pending| {
+            let [format, zone] = [&pending.format, &pending.timezone]
+                .map(|text| text.as_deref().unwrap_or_default());
+            format!("that begins with {}; until then it prints {format} in {zone}", pending.begins)
+        });
         let ledger = if status.has_ledger { ", with a ledger" } else { "" };
         table(
             out,
             [
                 ("sequence", Some(format!("{}{}", definition.name, options_of(definition)))),
+                ("pending", pending),
                 ("store", Some(format!("{store}{ledger}"))),
                 ("period", status.period.map(|period| period.to_string())),
                 ("partitions", status.partitions.map(|count| count.to_string())),

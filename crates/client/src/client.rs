@@ -109,38 +109,6 @@ impl Client {
         self.0.engine.process.wait_for(answer.map(|done| done.unwrap_or(Err(Error::Closed)))).await
     }
 
-    /// [`Client::with_broker`] for work that a caller of a handle waits for. Like a lease, it is
-    /// tried again until the deadline while the store is away.
-    pub(crate) async fn with_broker_in_time<T, Work>(
-        &self,
-        work: impl Fn(BrokerHandle) -> Work + Send + Sync + 'static,
-    ) -> Result<T>
-    where
-        T: Send + 'static,
-        Work: Future<Output = Result<T>> + Send + 'static,
-    {
-        let (engine, has_timers) = (self.0.engine.clone(), self.0.driver.prefetches());
-        self.with_broker(|broker| async move {
-            if !has_timers {
-                return work(broker).await;
-            }
-            let mut failure = None;
-            let attempts = async {
-                for failures in 0.. {
-                    match work(BrokerHandle(engine.clone())).await {
-                        Err(error) if error.is_retryable() => failure = Some(error),
-                        outcome => return Some(outcome),
-                    }
-                    tokio::time::sleep(idlease_broker::backoff(failures)).await;
-                }
-                None
-            };
-            let outcome = tokio::time::timeout(engine.deadline, attempts).await.ok().flatten();
-            outcome.unwrap_or_else(|| Err(engine.overdue(failure.as_ref())))
-        })
-        .await
-    }
-
     /// The store's time, by the heartbeat's estimate if it has one.
     pub(crate) async fn store_time(&self) -> Result<Millis> {
         match self.0.engine.now().store {

@@ -56,8 +56,8 @@ pub use handles::{
 pub use idlease_broker::store::sql::SqlTransaction;
 pub use idlease_broker::{
     Alteration, Cause, CounterFloor, Definition, Deployment, Diagnosis, Error, Floor, FloorRequest,
-    GAP_LOG, MAX_PAGE, Number, Outcome, Partition, PartitionPage, Period, Recovered, Recovery,
-    Result, Segment, Status, StoreReport, Unit, jiff, parse_date,
+    GAP_LOG, MAX_PAGE, Number, Outcome, Partition, PartitionPage, Pending, Period, Recovered,
+    Recovery, Result, Segment, Status, StoreReport, Unit, jiff, parse_date,
 };
 pub use manage::POOL_PREFIX;
 pub use metrics::LEASE_BUCKETS;

@@ -42,7 +42,7 @@ pub use lease::{Lease, Want};
 use parking_lot::Mutex;
 pub use partitions::{MAX_PAGE, Partition, PartitionPage};
 pub use restore::StoreReport;
-pub use status::Status;
+pub use status::{Pending, Status};
 use tokio::time::Instant;
 #[cfg(feature = "sql")]
 pub use transactions::Preparation;

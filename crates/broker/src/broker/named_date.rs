@@ -7,15 +7,15 @@ use crate::{
 
 impl Broker {
     /// Leases exactly `count` serials for a document of `day`, with `now` as the store's time.
-    /// `counter` must be of that day's period. Returns the first one's number too.
+    /// `counter` must be of that day's period, and `reserve` is as in [`Want`]. Returns the first one's number too.
     pub async fn take_on(
         &self,
         counter: &Counter,
         (day, now): (jiff::civil::Date, Millis),
-        count: u64,
+        (count, reserve): (u64, u64),
     ) -> Result<(Number, Segment)> {
         let date = Date::Named(counter.known().named_date(day, now)?);
-        let lease = self.lease_for(counter, Want::exactly(count), date).await?;
+        let lease = self.lease_for(counter, Want { reserve, ..Want::exactly(count) }, date).await?;
         let known = counter.known();
         let Some(lease) = lease else {
             known.named_date(day, now)?;

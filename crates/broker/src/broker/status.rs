@@ -24,6 +24,8 @@ use crate::{
 pub struct Status {
     /// The definition.
     pub definition: Definition,
+    /// What numbers are printed by now, if an alteration has yet to take effect.
+    pub pending: Option<Pending>,
     /// Whether the sequence has a ledger.
     pub has_ledger: bool,
     /// The partition that was asked for, or else the fullest one.
@@ -50,6 +52,19 @@ pub struct Status {
     pub used: f64,
     /// Why leasing has stopped, if it has.
     pub needs_floor: Option<Cause>,
+}
+
+/// The format and the zone that hold until an alteration takes effect.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Pending {
+    /// The first period of the new definition.
+    #[serde(serialize_with = "crate::exact::serialize")]
+    pub begins: Period,
+    /// The format until then.
+    pub format: Option<String>,
+    /// The zone until then.
+    pub timezone: Option<String>,
 }
 
 /// How many partitions are read at a time. A sequence with fewer is counted on every call.
@@ -105,7 +120,13 @@ impl Broker {
         let Cell { value, guard } = &view.cell;
         let value = value.unwrap_or(i64::MIN).max(view.least_value());
         let max = view.rules.limit(period);
+        let pending = view.rules.pending(period);
         Ok(Status {
+            pending: pending.map(|(now, begins)| Pending {
+                begins,
+                format: now.format,
+                timezone: now.timezone,
+            }),
             has_ledger,
             partition: id.partition.as_deref().map(str::to_owned),
             partitions,

@@ -40,7 +40,9 @@ impl Format {
         let missing = Unit::NESTED.into_iter().filter(is_needed).find(|&unit| !self.prints(unit));
         let fault = match missing {
             Some(missing) => format!("it does not print the {missing}; {}", self.fix_for(missing)),
-            None if self.has_nested_dates() || reset == Unit::Never => return Ok(()),
+            None if self.has_nested_dates() || reset == Unit::Never || self.names_its_period() => {
+                return Ok(());
+            }
             None => match self.days_printed_alike() {
                 None => return Ok(()),
                 Some(_) if reset > finest => {
@@ -82,6 +84,26 @@ impl Format {
             Unit::Month => "print {yyyy} and the month",
             _ => "print {yyyy}, and {MM} with {dd}, or {DDD}",
         }
+    }
+
+    /// Whether it prints the usual fields for its period, which spares trying every day.
+    fn names_its_period(&self) -> bool {
+        use Quantity::*;
+        let has = |all: &[Quantity]| {
+            all.iter().all(|&one| self.fields().any(|field| field.quantity == one))
+        };
+        let is_calendar_year = self.cycle.year_start == YearStart::default();
+        let has_year =
+            has(&[FiscalStart]) || has(&[FiscalEnd]) || (is_calendar_year && has(&[Year]));
+        has(&[Year, Month, Day])
+            || has(&[Year, DayOfYear])
+            || match self.cycle.unit {
+                Unit::Year => has_year,
+                Unit::Quarter => has_year && has(&[Quarter]),
+                Unit::Month => has(&[Year, Month]),
+                Unit::Week => has(&[WeekYear, Week]),
+                _ => false,
+            }
     }
 
     /// Two days of different periods on which all date fields are the same, if there are any.

@@ -123,7 +123,12 @@ impl Quantity {
             Quantity::Year | Quantity::DayOfYear => day.last_of_year().tomorrow().ok(),
             Quantity::FiscalStart | Quantity::FiscalEnd => years.first_day(years.year_of(day), 4),
             Quantity::Quarter => years.first_day(years.year_of(day), years.quarter_of(day) + 1),
-            Quantity::WeekYear | Quantity::Week => monday(),
+            // The first week of a year begins on 29 December at the earliest.
+            Quantity::WeekYear => Date::new(self.at(day.into(), years), 12, 29)
+                .ok()
+                .filter(|&turn| turn > day)
+                .or_else(monday),
+            Quantity::Week => days_after(monday()?, 7 * (ahead - 1).clamp(0, 52)),
             _ => day.last_of_month().tomorrow().ok(),
         }
     }

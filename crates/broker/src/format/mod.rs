@@ -26,7 +26,7 @@ use once_cell::race::{OnceBool, OnceBox};
 
 use self::{
     check::Check,
-    field::Field,
+    field::{Field, Spelling},
     scramble::{Scrambler, Secret},
 };
 pub(crate) use self::{integer::Digits, radix::Radix, render::append_start};
@@ -182,6 +182,21 @@ impl Format {
         let mut pattern = self.pattern.clone();
         pattern.replace_range(self.serial_field.clone(), &format!("{{seq:{width}{base}}}"));
         pattern
+    }
+
+    /// Whether a text that both print means the same by both: they differ only in letter case, or
+    /// in the width of a serial that is set off from the partition.
+    pub fn means_the_same_as(&self, other: &Format) -> bool {
+        self.pattern_with_width(1).eq_ignore_ascii_case(&other.pattern_with_width(1))
+            && self.fields().eq(other.fields())
+            && (self.width == other.width || self.check_varying_width().is_ok())
+    }
+
+    /// Whether its numbers are all decimal digits, if their partitions are.
+    pub fn is_all_digits(&self) -> bool {
+        let is_digits = |fixed: &Fixed| fixed.text.iter().all(u8::is_ascii_digit);
+        let has_name = self.fields().any(|field| !matches!(field.spelling, Spelling::Digits(_)));
+        self.radix == Radix::Decimal && !has_name && self.fixed_parts().all(is_digits)
     }
 
     /// The same format with a serial of another width.

@@ -75,14 +75,10 @@ impl Format {
                  not; print the date before the serial, from the year down"
             );
         }
-        let is_digits = |part: &Part| match part {
-            Part::Fixed(fixed) => fixed.text.iter().all(u8::is_ascii_digit),
-            _ => true,
-        };
         if is_strict
             && self.width.is_none()
             && self.cycle.unit != Unit::Never
-            && self.parts.iter().all(is_digits)
+            && self.is_all_digits()
         {
             invalid!(
                 "a strict sequence's numbers must rise, and those of the format {pattern:?} would \
@@ -97,8 +93,7 @@ impl Format {
         let Some(Part::Fixed(first)) = self.parts.first() else { return false };
         let is_century =
             first.fields.first().is_some_and(|&(at, field)| at == 0 && field.length() == 4);
-        let is_digits = self.fixed_parts().all(|fixed| fixed.text.iter().all(u8::is_ascii_digit));
-        is_digits && first.text[0] == b'0' && !is_century
+        self.is_all_digits() && first.text[0] == b'0' && !is_century
     }
 
     /// Whether two numbers that differ could be the same once a leading zero is dropped.

@@ -2,7 +2,8 @@
 //!
 //! A set of texts of one length is a [`Shape`]: a range of bytes for each position. All that a
 //! format has printed is a few such sets, and two sets meet where their ranges do. Where this
-//! is not exact, it finds too much in common, never too little.
+//! is not exact, it finds too much in common, never too little. Letter case makes no difference, as
+//! in many databases, unless a format is in base 62.
 
 use std::ops::RangeInclusive;
 
@@ -79,6 +80,16 @@ fn layouts(
     new: &Printer,
 ) -> Vec<(Vec<Position>, Vec<Position>, usize)> {
     let mut all = Vec::new();
+    let folds = old.format.radix.ignores_case() && new.format.radix.ignores_case();
+    let folded = |layout: Vec<Position>| -> Vec<Position> {
+        let fold = |position| match position {
+            Position::Among((low, high)) if folds && low == high => {
+                Position::Among((low.to_ascii_uppercase(), low.to_ascii_uppercase()))
+            }
+            other => other,
+        };
+        layout.into_iter().map(fold).collect()
+    };
     for new_digits in new.serial_lengths(i64::MAX) {
         let [ours, theirs] =
             [(old, old_digits), (new, new_digits)].map(|(p, d)| p.layout(d, 0).len());
@@ -88,7 +99,9 @@ fn layouts(
         {
             let (own, other) = (length - ours, length - theirs);
             if old.partition_lengths().contains(&own) && new.partition_lengths().contains(&other) {
-                all.push((old.layout(old_digits, own), new.layout(new_digits, other), new_digits));
+                let [ours, theirs] =
+                    [old.layout(old_digits, own), new.layout(new_digits, other)].map(folded);
+                all.push((ours, theirs, new_digits));
             }
         }
     }

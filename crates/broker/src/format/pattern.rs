@@ -73,6 +73,7 @@ impl Format {
         self.width = match (options.first().map(|width| width.parse()), options.len()) {
             (None, _) => None,
             (Some(Ok(width)), 1) if (1..=widest).contains(&width) => Some(width),
+            (_, 2..) => invalid!("{{{field}}} takes a width and then a base, as in {{seq:5:hex}}"),
             _ => invalid!("the width in {{{field}}} must be from 1 to {widest}"),
         };
         self.serial_field = place;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Rules;
 use crate::{
-    Alteration, Definition, LEAD, Millis, Period, Unit,
+    Alteration, Definition, LEAD, Millis, PartitionName, Period, Unit,
     definition::{Edition, Exact},
     error::{Error, Result, invalid},
     format::Format,
@@ -161,19 +161,67 @@ impl Rules {
             return Ok(self.clone());
         }
         definition.editions.push(Edition { format: old, timezone, narrower, until, ended });
-        let altered = Rules::new(&definition)?;
+        // Unlike a new sequence, this one cannot take the advice to restart less often.
+        let altered = Rules::new(&definition).map_err(|error| match error {
+            Error::Invalid(reason) => {
+                Error::Invalid(reason.split(", or reset by").next().unwrap_or_default().to_owned())
+            }
+            other => other,
+        })?;
         altered.check_new()?;
-        altered.check_editions().map(|()| altered)
+        altered.check_editions()?;
+        self.check_integers_rise(&altered, until).map(|()| altered)
+    }
+
+    /// A strict sequence of all digits may be compared as integers, which must go on rising when
+    /// `altered` takes over with the period `from`.
+    fn check_integers_rise(&self, altered: &Rules, from: Period) -> Result<()> {
+        if !(self.definition.strict
+            && self.format.is_all_digits()
+            && altered.format.is_all_digits())
+        {
+            return Ok(());
+        }
+        let ended = altered.definition.editions.last().map_or(0, |last| last.ended);
+        let integer = |rules: &Rules, time, serial| {
+            let (date, partition) = (altered.date(time), PartitionName::new(Some("1")));
+            let text =
+                rules.own_layout(self.cycle().of(date)).number(partition, date, serial).to_string();
+            let digits = text.trim_start_matches('0').to_owned();
+            (digits.len(), digits)
+        };
+        let (first, last) =
+            (self.origin() + self.definition.stride, self.limit(self.cycle().previous(from)));
+        let rises = match from {
+            Period::NONE => [first, last.min(altered.limit(from))]
+                .into_iter()
+                .all(|serial| integer(altered, ended, serial) >= integer(self, ended, serial)),
+            _ => integer(altered, ended, first) > integer(self, ended - 1, last),
+        };
+        if !rises {
+            let pattern = &altered.format.pattern;
+            invalid!(
+                "a strict sequence's numbers must rise, and those of the format {pattern:?} would begin lower"
+            );
+        }
+        Ok(())
+    }
+
+    /// If an alteration is yet to take effect in `period`: the definition that holds until then, and
+    /// the first period of the new one.
+    pub(crate) fn pending(&self, period: Period) -> Option<(Definition, Period)> {
+        let (edition, own) = (self.edition_in(period), &self.definition);
+        let widths = own.narrower.iter().map(|&(_, until)| until);
+        let from = widths.chain(own.editions.iter().map(|edition| edition.until)).max()?;
+        let format = Some(self.layout(period).0.pattern.clone());
+        (period < from).then(|| (Definition { format, ..edition.definition.clone() }, from))
     }
 
     /// Refuses a latest edition that could print a text of an earlier one with another meaning.
     fn check_editions(&self) -> Result<()> {
         let from = self.definition.editions.last().map_or(Period::NONE, |last| last.until);
         for (edition, earlier) in self.definition.editions.iter().zip(&self.earlier) {
-            let differs_only_in_width = self.format.pattern_with_width(1)
-                == earlier.format.pattern_with_width(1)
-                && self.format.check_varying_width().is_ok();
-            if differs_only_in_width || self.format.pattern == earlier.format.pattern {
+            if self.format.means_the_same_as(earlier.format) {
                 continue;
             }
             // Until its last date, it may print any serial.

@@ -25,12 +25,7 @@ impl Rules {
         if partition.is_some() {
             self.check_partition(partition)?;
         }
-        let number = self.read(partition, text, |number, is_in_force| {
-            if !is_in_force {
-                invalid!("its period has another format");
-            }
-            self.check_number(number)
-        })?;
+        let number = self.read(partition, text, |number| self.check_number(number))?;
         let [named, printed] =
             [partition, number.partition()].map(|p| p.map(|p| self.partition_key(p)));
         if let Some((named, printed)) = named.zip(printed).filter(|(a, b)| a != b) {
@@ -41,14 +36,7 @@ impl Rules {
 
     /// Reads any text of the sequence's patterns, even one that it would not hand out itself.
     pub(crate) fn parse_loosely(&self, partition: Option<&str>, text: &str) -> Result<Number> {
-        let in_force = |_: &Number, is_in_force| match is_in_force {
-            true => Ok(()),
-            false => invalid!("its period has another format"),
-        };
-        match self.read(partition, text, in_force) {
-            Err(_) if !self.earlier.is_empty() => self.read(partition, text, |_, _| Ok(())),
-            outcome => outcome,
-        }
+        self.read(partition, text, |_| Ok(()))
     }
 
     /// Whether a number can be all digits, and begin with a zero that is not its serial's.
@@ -89,13 +77,13 @@ impl Rules {
     }
 
     /// Tries each edition and each length of serial. Checked formats leave at most one meaning that
-    /// prints `text` again; that goes before one which differs as people's typing does. `accept` is
-    /// told whether the edition is that of the number's period.
+    /// prints `text` again in its period's edition. That goes before one which differs as people's
+    /// typing does, or which is of another edition, as after an alteration that a restore delayed.
     fn read(
         &self,
         partition: Option<&str>,
         text: &str,
-        accept: impl Fn(&Number, bool) -> Result<()>,
+        accept: impl Fn(&Number) -> Result<()>,
     ) -> Result<Number> {
         let (text, name) = (text.trim(), &self.definition.name);
         if text.len() > MAX_FORMAT + MAX_NAME + 20 {
@@ -111,15 +99,20 @@ impl Rules {
         let (mut forgiven, mut closest) = (None, None::<(Stage, String)>);
         for edition in self.editions() {
             let text = edition.format.respaced(text);
+            let is_in_force = |number: &Number| {
+                number.period().is_none_or(|period| std::ptr::eq(edition, self.edition_in(period)))
+            };
             for length in edition.format.serial_lengths(&text) {
                 let number = self.read_by(edition, partition, &text, length).and_then(|number| {
-                    let in_force =
-                        number.period().map_or(edition, |period| self.edition_in(period));
-                    let accepted = accept(&number, std::ptr::eq(edition, in_force));
-                    accepted.map(|()| number).map_err(|error| (Stage::Meaning, error.to_string()))
+                    accept(&number)
+                        .map(|()| number)
+                        .map_err(|error| (Stage::Meaning, error.to_string()))
                 });
                 match number {
-                    Ok(number) if number.with_text(|own| own == text.as_bytes()) => {
+                    Ok(number)
+                        if is_in_force(&number)
+                            && number.with_text(|own| own == text.as_bytes()) =>
+                    {
                         return Ok(number);
                     }
                     Ok(number) => forgiven = forgiven.or(Some(number)),

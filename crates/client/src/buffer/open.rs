@@ -8,7 +8,7 @@ use std::sync::{
     },
 };
 
-use idlease_broker::{CachedRecord, Counter, Cycle, Error, Period, Unit};
+use idlease_broker::{CachedRecord, Cycle, Error, Period, Unit};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -26,8 +26,6 @@ use crate::{
     prefetch::Prefetch,
     stats::{Reading, Totals},
 };
-
-type SpellingAndPeriod = (Option<Arc<str>>, Period);
 
 /// What all partitions of an open sequence share.
 #[derive(Debug)]
@@ -48,8 +46,6 @@ pub(crate) struct OpenSequence {
     pub swept: AtomicU64,
     /// Whether numbers are taken in applications' transactions.
     pub is_lent: AtomicBool,
-    /// The counters that documents' dates have named, which the store must not be behind.
-    pub named_date_counters: Mutex<foldhash::HashMap<SpellingAndPeriod, Arc<Counter>>>,
     pub totals: Mutex<Totals>,
     /// The totals as of their last publication as metrics.
     pub published: Mutex<Totals>,
@@ -71,7 +67,6 @@ impl OpenSequence {
             closed: OnceLock::new(),
             swept: AtomicU64::new(0),
             is_lent: AtomicBool::new(false),
-            named_date_counters: Mutex::default(),
             totals: Mutex::default(),
             published: Mutex::default(),
         }

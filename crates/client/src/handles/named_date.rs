@@ -1,8 +1,6 @@
 //! Numbers by a document's date.
 
-use std::sync::Arc;
-
-use idlease_broker::{Counter, Error, Number, Result, jiff::civil::Date};
+use idlease_broker::{Error, Number, Result, jiff::civil::Date};
 
 use super::{
     handle::Parts,
@@ -10,11 +8,8 @@ use super::{
 };
 use crate::{
     buffer::batch::{Batch, MAX_BATCH},
-    refill::call::take_news,
+    refill::named_dates::DatedRequest,
 };
-
-/// How many counters of one sequence are remembered between calls.
-const MOST_KEPT: usize = 1000;
 
 impl Numbers {
     /// The next number of the period in which `date` lies, printed with that date.
@@ -43,7 +38,7 @@ impl Numbers {
     /// [`Numbers::next_on`] for exactly `count` numbers, or an error and none of them.
     pub async fn take_on(&self, day: Date, count: u64) -> Result<NumberBatch> {
         let Parts { open, spelling, whole, .. } = self.0.parts();
-        let (sequence, client) = (open.sequence.clone(), &whole.client);
+        let (sequence, client) = (&open.sequence, &whole.client);
         open.refusal().map_or(Ok(()), Err)?;
         let (known, now) = (sequence.known(), client.store_time().await?);
         let (rules, date) = (known.rules(), known.named_date(day, now)?);
@@ -61,28 +56,11 @@ impl Numbers {
         }
 
         rules.check_partition(spelling.as_deref())?;
-        // A counter is lent to one call at a time. Callers who come meanwhile make their own.
-        let key = (spelling.clone(), period);
-        let kept = sequence.named_date_counters.lock().remove(&key);
-        let counter = kept.unwrap_or_else(|| Arc::new(Counter::new(&known, key.0.clone(), period)));
-        counter.catch_up(&known);
-        let lent = counter.clone();
-        let taken = client.with_broker_in_time(move |broker| {
-            let counter = lent.clone();
-            async move { broker.take_on(&counter, (day, now), count).await }
-        });
-        let taken = taken.await;
-        take_news(&counter, &sequence);
-        client.0.engine.note(&sequence, taken.as_ref().err());
-        let mut counters = sequence.named_date_counters.lock();
-        if counters.len() >= MOST_KEPT {
-            counters.clear();
-        }
-        counters.insert(key, counter);
-        drop(counters);
-
-        let (model, segment) = taken?;
-        sequence.totals.lock().issued += count;
+        let (sequence, partition) = (sequence.clone(), spelling.clone());
+        let (engine, is_patient) = (client.0.engine.clone(), client.0.driver.prefetches());
+        let request = DatedRequest { sequence, partition, period, day, now, count, is_patient };
+        let (model, segment) =
+            client.with_broker(|_| async move { engine.take_on(request).await }).await?;
         Ok(NumberBatch { serials: Batch::from_segment(segment), model })
     }
 }

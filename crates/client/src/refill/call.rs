@@ -57,7 +57,7 @@ impl HeldCounter {
 }
 
 /// Takes what the broker has learnt in the course of any call, and tells `sequence` its part.
-pub(crate) fn take_news(counter: &Counter, sequence: &OpenSequence) -> News {
+pub(super) fn take_news(counter: &Counter, sequence: &OpenSequence) -> News {
     let mut news = counter.take_news();
     news.record.take().into_iter().for_each(|known| sequence.set_known(known));
     if news.rolled_back || !news.recoveries.is_empty() {

@@ -15,7 +15,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{calendar::Today, open_sequences::OpenSequences};
+use super::{calendar::Today, named_dates::NamedDates, open_sequences::OpenSequences};
 use crate::{
     buffer::{bell::Bell, open::OpenSequence},
     clock::{Clock, MILLI},
@@ -60,6 +60,7 @@ pub(crate) struct Engine {
     pub clock: Arc<Clock>,
     pub process: Process,
     pub open_sequences: RwLock<OpenSequences>,
+    pub named_dates: NamedDates,
     /// Counts the changes of the store's mark; feeders check their counters after each.
     pub changes: AtomicU64,
     /// Asks the heartbeat to read the store's clock at once.
@@ -78,6 +79,7 @@ impl Engine {
             clock: Arc::new(Clock::new(None)),
             process: Process::current(),
             open_sequences: RwLock::default(),
+            named_dates: NamedDates::default(),
             changes: AtomicU64::new(0),
             read_clock: Bell::default(),
             feeders: watch::Sender::new(()),
@@ -102,7 +104,7 @@ impl Engine {
     }
 
     /// Acts on the success or failure of any call. Returns whether a floor is needed, if it shows.
-    pub fn note(&self, sequence: &Arc<OpenSequence>, error: Option<&Error>) -> Option<bool> {
+    pub(super) fn note(&self, sequence: &Arc<OpenSequence>, error: Option<&Error>) -> Option<bool> {
         match error {
             Some(error @ (Error::NotFound { .. } | Error::Conflict { .. })) => {
                 self.close_sequence(sequence, error);
@@ -121,7 +123,7 @@ impl Engine {
     }
 
     /// The error for a caller whose deadline has passed, given why the last lease failed.
-    pub fn overdue(&self, failure: Option<&Error>) -> Error {
+    pub(super) fn overdue(&self, failure: Option<&Error>) -> Error {
         failure.cloned().unwrap_or_else(|| Error::Unavailable {
             store: self.broker.store().url().to_owned(),
             cause: format!("no lease within the deadline of {:?}", self.deadline),

@@ -6,7 +6,7 @@
 //! driver; the in-memory client and the simulation are the others.
 
 mod calendar;
-pub(crate) mod call;
+mod call;
 mod chore;
 mod crowd;
 mod demand;
@@ -15,6 +15,7 @@ pub(crate) mod engine;
 pub(crate) mod feeder;
 pub(crate) mod heartbeat;
 mod lone;
+pub(crate) mod named_dates;
 pub(crate) mod open_sequences;
 mod queue;
 pub(crate) mod strict;

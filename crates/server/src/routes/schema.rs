@@ -116,6 +116,9 @@ impl From<client::Definition> for Definition {
 #[derive(Serialize, ToSchema)]
 pub(super) struct Status {
     definition: Definition,
+    /// If an alteration has yet to take effect: the first period of this definition.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    definition_begins: Option<String>,
     /// Whether a ledger stands behind the store.
     has_ledger: bool,
     /// The partition that was asked for, or else the fullest one.
@@ -142,6 +145,7 @@ impl From<client::Status> for Status {
     fn from(status: client::Status) -> Status {
         Status {
             definition: status.definition.into(),
+            definition_begins: status.pending.map(|pending| pending.begins.to_string()),
             has_ledger: status.has_ledger,
             partition: status.partition,
             partitions: status.partitions,

@@ -29,6 +29,11 @@ fn a_format_begins_with_the_next_period_and_the_old_one_is_still_read_and_ensure
         assert_eq!([&a, &a, &b].map(next), ["a-2027-001", "a-2027-002", "b-2027-001"]);
         let second = alter(&client, format("{partition}/{yyMMdd}/{seq:2:hex}")).unwrap();
         assert_eq!(second.reset, Some(Unit::Year));
+        let pending = block_on(client.show("n", None)).unwrap().pending.unwrap();
+        assert_eq!(
+            (pending.begins.to_string(), pending.format),
+            ("2028".into(), first.format.clone())
+        );
         assert_eq!([&a, &b].map(next), ["a-2027-003", "b-2027-002"]);
         go_to(&client, "2028-02-03");
         assert_eq!([&a, &b].map(next), ["a/280203/01", "b/280203/01"]);
@@ -36,7 +41,6 @@ fn a_format_begins_with_the_next_period_and_the_old_one_is_still_read_and_ensure
         assert_eq!(next(&a), "a/280204/02");
 
         assert_eq!(whole.parse("a-2027-002").unwrap().serial(), 2);
-        assert_refused(whole.parse("a-2028-002"), "another format");
         let _ = alter(&client, Alteration::Timezone("Asia/Tokyo".to_owned())).unwrap();
         for definition in [first.clone(), second] {
             block_on(client.ensure(definition)).unwrap();
@@ -85,6 +89,7 @@ fn a_zone_begins_with_the_next_period_and_the_date_never_turns_back() {
 fn a_change_that_could_repeat_a_number_is_refused() {
     for (old, new, reason) in [
         ("A1{seq}", "A{seq}", "could print those numbers again"),
+        ("INV{seq:3}{check}", "inv{seq:4}", "could print those numbers again"),
         ("{seq:3}", "{seq:3:hex}", "could print those numbers again"),
         ("{yyyy}{seq:2}", "{seq:2}{yyyy}", "could print those numbers again"),
         ("{yyyyMM}{seq:2}", "{yyyy}{seq:4}", "does not print the month"),
@@ -102,6 +107,19 @@ fn a_change_that_could_repeat_a_number_is_refused() {
     }
     let (client, _) = opened_on("2027-01-04", Definition::new("n"));
     assert_refused(alter(&client, format("A{seq}")), "bare IDs");
+}
+
+#[test]
+fn a_strict_sequence_of_digits_goes_on_rising() {
+    for (old, lower, higher) in [
+        ("9{seq:6}", "{seq:4}", "1{seq:7}"),
+        ("5{yyyyMM}{seq:3}", "4{yyyyMM}{seq:3}", "6{yyyyMM}{seq:3}"),
+    ] {
+        let [_, strict] = both_kinds(old);
+        let (client, _) = opened_on("2027-01-04", strict);
+        assert_refused(alter(&client, format(lower)), "must rise");
+        let _ = alter(&client, format(higher)).unwrap();
+    }
 }
 
 #[test]

@@ -4,7 +4,9 @@
 //! numbers depend on all this, so none of it can ever change.
 
 #[cfg(feature = "scramble")]
-mod cipher;
+mod ff1;
+#[cfg(feature = "scramble")]
+mod shared_aes;
 
 use std::fmt;
 
@@ -41,7 +43,7 @@ pub(crate) fn check_built_in() -> Result<()> {
 }
 
 #[cfg(feature = "scramble")]
-pub(super) use cipher::Scrambler;
+pub(super) use ff1::Scrambler;
 
 #[cfg(not(feature = "scramble"))]
 impl Key {

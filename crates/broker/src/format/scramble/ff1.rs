@@ -1,9 +1,8 @@
 //! FF1 from the `fpe` crate, on serials that fit a word.
 
-use aes::Aes128Enc;
 use fpe::ff1::{FF1, NumeralString, Operations};
 
-use super::{Key, Secret};
+use super::{Key, Secret, shared_aes::SharedAes};
 use crate::{Period, format::Radix, name::fold_partition};
 
 impl Key {
@@ -15,7 +14,7 @@ impl Key {
 }
 
 pub(crate) struct Scrambler {
-    cipher: FF1<Aes128Enc>,
+    cipher: FF1<SharedAes>,
     folds_partitions: bool,
     /// Zero, in the serial's base and width.
     shape: Numerals,
@@ -42,7 +41,9 @@ impl Scrambler {
 
     fn tweak(&self, period: Period, partition: &str) -> Vec<u8> {
         let name = if self.folds_partitions { fold_partition(partition) } else { partition.into() };
-        [period.digits().as_bytes(), b"/", name.as_bytes()].concat()
+        let mut tweak = Vec::with_capacity(16 + name.len());
+        tweak.extend(period.ascii_digits().chain([b'/']).chain(name.bytes()));
+        tweak
     }
 }
 
@@ -61,9 +62,17 @@ impl Numerals {
         Numerals { value, base, length, count: base.pow(length) }
     }
 
-    /// The big-endian integer `bytes`, modulo the count. FF1 gives 8 or 12 of them.
+    /// The big-endian integer `bytes`, modulo the count. A half fits 32 bits, so FF1 gives 8 bytes.
+    #[inline(always)]
     fn reduced(&self, bytes: impl Iterator<Item = u8>) -> u64 {
-        (bytes.fold(0, |sum, byte| sum << 8 | u128::from(byte)) % u128::from(self.count)) as u64
+        bytes.fold(0, |sum, byte| sum << 8 | u64::from(byte)) % self.count
+    }
+
+    /// These numerals plus a value that is at most the count, modulo that.
+    #[inline(always)]
+    fn plus(self, other: u64) -> Numerals {
+        let sum = self.value + other;
+        Numerals { value: if sum < self.count { sum } else { sum - self.count }, ..self }
     }
 }
 
@@ -112,12 +121,14 @@ impl Operations for Numerals {
         LastBytes { bytes: self.value.to_be_bytes(), length }
     }
 
+    #[inline(always)]
     fn add_mod_exp(self, other: impl Iterator<Item = u8>, _radix: u32, _length: usize) -> Self {
-        Numerals { value: (self.value + self.reduced(other)) % self.count, ..self }
+        self.plus(self.reduced(other))
     }
 
+    #[inline(always)]
     fn sub_mod_exp(self, other: impl Iterator<Item = u8>, _radix: u32, _length: usize) -> Self {
-        Numerals { value: (self.value + self.count - self.reduced(other)) % self.count, ..self }
+        self.plus(self.count - self.reduced(other))
     }
 }
 
@@ -132,7 +143,7 @@ mod tests {
     /// Samples 1 and 2 of NIST's examples for FF1. The third is too long for a serial.
     #[test]
     fn it_gives_the_published_vectors() {
-        let cipher = FF1::<Aes128Enc>::new(&KEY, 10).unwrap();
+        let cipher = FF1::<SharedAes>::new(&KEY, 10).unwrap();
         for (tweak, expected) in [(&b""[..], 2_433_477_484), (b"9876543210", 6_124_200_773)] {
             let hidden = cipher.encrypt(tweak, &Numerals::new(123_456_789, 10, 10)).unwrap();
             assert_eq!(hidden.value, expected);
