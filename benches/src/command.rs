@@ -19,7 +19,7 @@ pub struct Program(PathBuf, Place);
 
 impl Program {
     pub fn find(options: &Options, place: &Place) -> Result<Program> {
-        Ok(Program(options.command.clone().map_or_else(build, Ok)?, place.clone()))
+        Ok(Program(options.command.clone().map_or_else(|| build("idlease"), Ok)?, place.clone()))
     }
 
     /// `idlease` with `words`, which are split at spaces.
@@ -32,17 +32,16 @@ impl Program {
     }
 }
 
-/// Builds the command from this tree, so that no stale one is measured.
-fn build() -> Result<PathBuf> {
+/// Builds a package from this tree, so that no stale one is measured. Returns its program or library.
+pub fn build(package: &str) -> Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(env!("CARGO_MANIFEST_DIR")).stderr(Stdio::inherit());
-    cargo.args(["build", "--quiet", "--release", "-p", "idlease"]);
+    cargo.args(["build", "--quiet", "--release", "-p", package]);
     let output = cargo.arg("--message-format=json-render-diagnostics").output()?;
-    ensure!(output.status.success(), "cannot build the idlease command");
+    ensure!(output.status.success(), "cannot build {package}");
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
-    let mut programs =
-        messages.filter_map(|message| Some(message.ok()?["executable"].as_str()?.into()));
-    programs.next().context("cargo built no idlease command")
+    let files = messages.filter_map(|message| Some(message.ok()?["filenames"][0].as_str()?.into()));
+    files.last().with_context(|| format!("cargo built nothing of {package}"))
 }
 
 /// Runs a command with its output thrown away, and returns how many such runs fit into a second.

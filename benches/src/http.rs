@@ -1,24 +1,17 @@
 //! `idlease serve`, called from a thread for each connection.
 
-use std::{sync::Arc, thread};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use axum::{Router, routing::post, serve::ListenerExt};
-use idlease_bench::{
-    Contender, Plan, contender,
-    display::{self, plural},
-    interrupt,
-};
+use idlease_bench::{Contender, Plan, contender, display::plural};
 use idlease_client::Definition;
 use idlease_rig::{Server, http::Connection};
-use procfs::{WithCurrentSystemInfo, process::Process};
 use tokio::{net::TcpListener, runtime::Runtime};
 
 use crate::{
-    Bench, Options,
+    Bench,
     command::{Program, kinds},
-    report::Report,
-    site::{Site, Store},
 };
 
 /// One connection to a port on loopback, which is opened by its first request.
@@ -80,50 +73,4 @@ pub fn speed(&Bench { options, report, site }: &Bench) -> Result<()> {
     let single = ("one ID a request", &callers(server.port, &name, ""));
     let measure = "HTTP, IDs in batches of 1000, 64 connections";
     report.race(measure, Some(200.0), &plan(64), &batches, single)
-}
-
-/// Many connections, while Redis is killed a third of the way in and stays down for a tenth of
-/// the run. It always has a ledger, without which leasing would not resume.
-pub fn soak(options: &Options, report: &Report) -> Result<()> {
-    let (connections, duration) = (options.size(1000), options.seconds(60));
-    // Each caller has a socket, and a runtime that needs a few more files.
-    rlimit::increase_nofile_limit(8192)?;
-    let mut site = Site::start(Store::Ledger)?;
-    let server = Server::start(Program::find(options, &site.store.place)?.with("serve"));
-    pollster::block_on(site.store.client.create_new(Definition::new("soak")))?;
-    let port = server.port;
-    let callers = contender!(Caller = Caller::to(port), |caller| {
-        let reply = caller.ask("POST /v1/sequences/soak/next", &["Accept: text/plain"]);
-        reply.and_then(|id| Ok(id.trim().parse()?))
-    });
-
-    let process = Process::new(server.child.id().try_into()?)?;
-    let memory_after = |share| {
-        interrupt::sleep(duration.mul_f64(share))?;
-        anyhow::Ok(process.stat()?.rss_bytes().get() as f64)
-    };
-    let redis = site.redis.as_mut().expect("a ledger has a Redis in front");
-    let (outcome, before, after) = thread::scope(|scope| {
-        let plan = Plan { check: true, ..Plan::flat(connections, duration) };
-        let load = scope.spawn(move || callers.remote().run(&plan));
-        let before = memory_after(0.33)?;
-        redis.kill();
-        let down = memory_after(0.1);
-        redis.restart();
-        let after = down.and_then(|_| memory_after(0.5))?;
-        anyhow::Ok((load.join().expect("a caller panicked")?, before, after))
-    })?;
-    // A server whose buffer outlasted the run has shown nothing.
-    let metrics = server.ask("GET /metrics").body;
-    let is_unnoticed = !metrics.contains(r#"idlease_recoveries_total{sequence="soak",cause="#);
-
-    let case = format!("{connections} connections through a restart");
-    outcome.failure.iter().for_each(|cause| eprintln!("{case}: {cause}"));
-    report.figure(&format!("{case}, IDs"), outcome.ids as f64, None, display::count);
-    report.count(&format!("{case}, restarts not noticed"), is_unnoticed.into(), 0);
-    report.count(&format!("{case}, errors"), outcome.failed, 0);
-    report.count(&format!("{case}, duplicates"), outcome.runs.duplicates(), 0);
-    report.figure(&format!("{case}, memory before"), before, None, display::bytes);
-    report.figure(&format!("{case}, memory after"), after, Some(1.1 * before), display::bytes);
-    Ok(())
 }

@@ -8,11 +8,13 @@ mod command;
 mod crowds;
 mod gapless;
 mod http;
+mod languages;
 mod midnight;
 mod numbers;
 mod pools;
 mod report;
 mod site;
+mod soak;
 mod tenants;
 mod waits;
 
@@ -78,6 +80,8 @@ enum Group {
     Waits,
     Command,
     Http,
+    Resp,
+    Python,
     Soak,
     Pool,
 }
@@ -121,7 +125,9 @@ impl Options {
             Group::Waits => waits::rows,
             Group::Command => command::rows,
             Group::Http => http::speed,
-            Group::Soak => return http::soak(self, report),
+            Group::Resp => languages::resp,
+            Group::Python => languages::python,
+            Group::Soak => return soak::rows(self, report),
             Group::Pool => pools::rows,
         };
         rows(&Bench { options: self, report, site: &Site::start(self.store)? })

@@ -70,12 +70,23 @@ pub fn rows(options: &Options, report: &Report) -> Result<()> {
             ("decimal", &decimal),
         )?;
     }
-    let sqids = contender!(
-        (Arc<Sqids>, AtomicU64) = (Arc::new(Sqids::default()), AtomicU64::new(0)),
-        |(sqids, counter)| sqids.encode(&[counter.fetch_add(1, Relaxed)]).map(|id| id.len() as i64)
-    );
+    let sqids = |first: u64| {
+        contender!(
+            (Arc<Sqids>, AtomicU64) = (Arc::new(Sqids::default()), AtomicU64::new(first)),
+            |(sqids, counter)| sqids.encode(&[counter.fetch_add(1, Relaxed)]).map(|id| id.len() as i64)
+        )
+    };
     let scrambled = product::dated(open(dated(DATED).scrambled())?, Call::Blocking);
-    report.race("a scrambled number", Some(2.0), &plan, &scrambled, ("sqids", &sqids))?;
+    // The time that sqids takes grows with its input.
+    for (baseline, first) in [("sqids, from 0", 0), ("sqids, ten digits", 1_000_000_000)] {
+        report.race(
+            "a scrambled number",
+            Some(2.0),
+            &plan,
+            &scrambled,
+            (baseline, &sqids(first)),
+        )?;
+    }
 
     let today = TimeZone::UTC.to_datetime(Timestamp::now()).date();
     let strict = product::dated(open(dated(DATED).strict())?, Call::Blocking);

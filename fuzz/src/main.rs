@@ -1,6 +1,8 @@
-//! One fuzzer for four parsers. `IDLEASE_FUZZ` picks which.
+//! One fuzzer for five parsers. `IDLEASE_FUZZ` picks which.
 
 #![no_main]
+
+mod resp;
 
 use std::sync::{Arc, LazyLock};
 
@@ -17,7 +19,8 @@ static PARSER: LazyLock<fn(&str)> =
         Ok("numbers") => number,
         Ok("urls") => url,
         Ok("records") => record,
-        _ => panic!("set IDLEASE_FUZZ to formats, numbers, urls or records"),
+        Ok("resp") => resp::connection,
+        _ => panic!("set IDLEASE_FUZZ to formats, numbers, urls, records or resp"),
     });
 
 libfuzzer_sys::fuzz_target!(|text: &str| PARSER(text));

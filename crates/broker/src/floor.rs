@@ -10,7 +10,8 @@ use crate::{
 /// The user's word that no ID in use lies above this one.
 ///
 /// Make one from the highest ID or printed number, as an `i64` or as text. `None`, which is what
-/// `SELECT max(…)` gives for no rows, and `0` both say that nothing is in use.
+/// `SELECT max(…)` gives for no rows, and `0` both say that nothing is in use. The text
+/// `serial:7` is [`Floor::serial`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Floor(Kind);
 
@@ -42,9 +43,6 @@ impl Floor {
         let Kind::Printed(text) = &self.0 else { return Ok(self) };
         let text = text.trim();
         let number = rules.parse_loosely(None, text).ok().map(|number| number.serial());
-        if let Some(serial) = text.strip_prefix("serial:").and_then(|rest| rest.parse().ok()) {
-            return Ok(Floor::serial(serial));
-        }
         match (number, text.parse::<i64>()) {
             (None, Ok(serial)) => Ok(Floor::serial(serial)),
             (None, Err(_)) => Ok(text.strip_prefix("number:").unwrap_or(text).into()),
@@ -56,14 +54,31 @@ impl Floor {
         }
     }
 
-    /// Reads the floor by a sequence's rules. It cannot lie after the period `current`, to which
-    /// a bare serial belongs. `is_for_all` says that it is the highest of all partitions.
+    /// Like [`Floor::read`], for a floor that `SELECT max(number)` may have found.
     pub(crate) fn resolve(
         &self,
         rules: &Rules,
         current: Period,
         is_for_all: bool,
     ) -> Result<Vouched> {
+        let floor = self.read(rules, current, is_for_all)?;
+        if let Kind::Printed(text) = &self.0
+            && floor.serial_in(current).is_some()
+            && rules.has_finer_date_first()
+        {
+            invalid!(
+                "the date in {} changes more often than the serial restarts, so the largest text \
+                 need not have the highest serial; give the list of all numbers in use, or the \
+                 highest serial, as in serial:123",
+                text.trim()
+            );
+        }
+        Ok(floor)
+    }
+
+    /// Reads the floor by a sequence's rules. It cannot lie after the period `current`, to which
+    /// a bare serial belongs. `is_for_all` says that it is the highest of all partitions.
+    pub(crate) fn read(&self, rules: &Rules, current: Period, is_for_all: bool) -> Result<Vouched> {
         let unplaced = |serial| Vouched { partition: None, period: current, serial };
         let text = match &self.0 {
             _ if rules.definition().scrambled && !self.is_nothing() => invalid!(
@@ -78,7 +93,7 @@ impl Floor {
         };
         if rules.definition().format.is_none() {
             return match text.parse() {
-                Ok(id) => Floor::serial(id).resolve(rules, current, is_for_all),
+                Ok(id) => Floor::serial(id).read(rules, current, is_for_all),
                 Err(_) => invalid!("the floor {text:.40} is not a 64-bit integer"),
             };
         }
@@ -123,7 +138,8 @@ impl From<&str> for Floor {
 
 impl From<String> for Floor {
     fn from(highest: String) -> Floor {
-        Floor(Kind::Printed(highest))
+        let serial = highest.trim().strip_prefix("serial:").and_then(|rest| rest.parse().ok());
+        serial.map_or(Floor(Kind::Printed(highest)), Floor::serial)
     }
 }
 

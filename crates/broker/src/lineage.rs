@@ -44,7 +44,8 @@ pub enum AppendOnlyFile {
     /// It holds every write that was waited for.
     Trusted {
         /// The earlier processes that wrote this very file, with spaces between them. `*` stands
-        /// for all that ran before any client kept this list.
+        /// for all that ran before any client kept this list. A process that had followed a
+        /// primary or reloaded keys is `process@followed+reloads`, and ends the list.
         writers: Arc<str>,
         /// Whether a write takes a second to reach the disk (`appendfsync everysec`).
         is_slow: bool,
@@ -88,9 +89,11 @@ impl Server {
     pub(crate) fn restarted_from_file_of(&self, earlier: &Lineage) -> bool {
         let AppendOnlyFile::Trusted { writers, .. } = &self.file else { return false };
         let now = &self.lineage;
+        let Lineage { process, followed, reloads, .. } = earlier;
+        let since_upset = format!("{process}@{followed}+{}", reloads.unwrap_or(0));
         (now.followed, now.reloads.unwrap_or(0)) == (0, 0)
             && now.process != earlier.process
-            && writers.split(' ').any(|writer| writer == "*" || writer == earlier.process)
+            && writers.split(' ').any(|writer| ["*", process, &since_upset].contains(&writer))
     }
 }
 

@@ -60,7 +60,7 @@ pub enum Command {
     /// Continue the counters of Leaf, TinyID, CosId, Redisson, INCR or another idlease store
     Import(crate::import::Import),
 
-    /// Serve IDs over HTTP, with metrics and a status page
+    /// Serve IDs over HTTP and the Redis protocol, with metrics and a status page
     Serve(crate::serve::Serve),
 
     /// Load and draw ready-made codes, such as vouchers

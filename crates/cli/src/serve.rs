@@ -29,6 +29,10 @@ pub struct Serve {
     #[arg(long, value_name = "IP:PORT", env = "IDLEASE_LISTEN", default_value = "127.0.0.1:8080")]
     listen: SocketAddr,
 
+    /// Also speak the Redis protocol at this address, so that INCR works as it did
+    #[arg(long, value_name = "IP:PORT", env = "IDLEASE_RESP")]
+    resp: Option<SocketAddr>,
+
     /// A file with lines of TOKEN read|take|admin SEQUENCE..., where a name may end in *, or in /PARTITION
     #[arg(long, value_name = "FILE", env = "IDLEASE_TOKENS", hide_env_values = true)]
     tokens: Option<PathBuf>,
@@ -50,7 +54,7 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self, store: &StoreArgs, out: &mut impl Write) -> Result<(), Failure> {
-        let options = self.options()?;
+        let mut options = self.options()?;
         let files = u64::from(self.max_connections) + SPARE_FILES;
         if let Ok(limit) = rlimit::increase_nofile_limit(files)
             && limit < files
@@ -62,8 +66,13 @@ impl Serve {
         Runtime::new().map_err(failed("start the server's threads"))?.block_on(async {
             let client = store.connect(Prefetch::default()).await?;
             let stop = stop_signal().map_err(failed("watch for signals"))?;
-            let listener = self.bind().map_err(failed(format!("listen on {}", self.listen)))?;
+            let bind = |address| self.bind(address).map_err(failed(format!("listen on {address}")));
+            let listener = bind(self.listen)?;
+            options.resp = self.resp.map(bind).transpose()?;
             writeln!(out, "serving {} at http://{}", client.store_url(), listener.local_addr()?)?;
+            if let Some(resp) = &options.resp {
+                writeln!(out, "and by the Redis protocol at redis://{}", resp.local_addr()?)?;
+            }
             Ok(idlease_server::serve(listener, client, options, stop).await?)
         })
     }
@@ -84,16 +93,19 @@ impl Serve {
         options.allow_anonymous = self.allow_anonymous;
         options.max_connections = self.max_connections as usize;
         options.peer_timeout = Duration::from_secs(self.peer_timeout);
-        options.check(self.listen)?;
+        [self.listen]
+            .into_iter()
+            .chain(self.resp)
+            .try_for_each(|address| options.check(address))?;
         options.metrics = Some(prometheus::install()?);
         Ok(options)
     }
 
     /// With a backlog that lets all callers connect at once.
-    fn bind(&self) -> io::Result<TcpListener> {
-        let socket = if self.listen.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    fn bind(&self, address: SocketAddr) -> io::Result<TcpListener> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(cfg!(unix))?;
-        socket.bind(self.listen)?;
+        socket.bind(address)?;
         socket.listen(self.max_connections.clamp(128, 65_535))
     }
 }

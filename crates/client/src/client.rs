@@ -60,6 +60,11 @@ impl Client {
         if is_ours { self.0.engine.open_sequences.read().stats() } else { Vec::new() }
     }
 
+    /// Whether this is a forked child's copy of a client, which fails every call.
+    pub fn is_forked(&self) -> bool {
+        !self.0.engine.process.is_current()
+    }
+
     /// The store's URL, with passwords hidden.
     pub fn store_url(&self) -> &str {
         self.0.engine.broker.store().url()

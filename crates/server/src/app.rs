@@ -6,11 +6,14 @@ use idlease_client::{Client, Error, Numbers, Result};
 use idlease_pool::Pool;
 use parking_lot::RwLock;
 
-use crate::{Options, catalog::Catalog, paced::Paced, problem::Problem, routes::Survey};
+use crate::{
+    Options, budget::Budget, catalog::Catalog, paced::Paced, problem::Problem, routes::Survey,
+};
 
 pub(crate) struct App {
     pub client: Client,
     pub options: Options,
+    pub budget: Budget,
     pub catalog: Catalog,
     pub pools: RwLock<HashMap<String, Pool>>,
     pub pulse: Paced<Result<()>>,
@@ -19,8 +22,8 @@ pub(crate) struct App {
 
 impl App {
     pub fn new(client: Client, options: Options) -> Arc<App> {
-        let (catalog, pools, pulse, survey) = Default::default();
-        Arc::new(App { client, options, catalog, pools, pulse, survey })
+        let (budget, catalog, pools, pulse, survey) = Default::default();
+        Arc::new(App { client, options, budget, catalog, pools, pulse, survey })
     }
 
     /// Runs `work` on a sequence. All work on a name that a caller chose goes through here.

@@ -34,24 +34,33 @@ impl Caller {
         headers: &HeaderMap,
         token: Option<&str>,
     ) -> Result<Caller, Problem> {
+        let token = token.map(|token| token.as_bytes().into()).or_else(|| presented(headers));
         let is_browser = browser::is_browser(headers);
-        if !options.tokens.is_empty() {
-            let token = token.map(|token| token.as_bytes().into()).or_else(|| presented(headers));
-            if let Some(token) = token {
-                let unknown = || Kind::Unauthorized.because("the token is not known");
-                let scopes = options.tokens.scopes(&token).ok_or_else(unknown)?;
-                return Ok(Caller { rights: Rights::Token(scopes), is_browser });
-            }
-            if !options.allow_anonymous {
-                return Err(Kind::Unauthorized.because("send a token: Authorization: Bearer TOKEN"));
-            }
-        }
-        if (is_browser || options.trusts_everyone()) && browser::may_be_rebound(headers) {
+        let caller = Caller { is_browser, ..Caller::with_token(options, token.as_deref())? };
+        if matches!(caller.rights, Rights::Anonymous(_))
+            && (is_browser || options.trusts_everyone())
+            && browser::may_be_rebound(headers)
+        {
             let advice = "without a token, address this server as localhost or by its IP address";
             return Err(Kind::Forbidden.because(advice));
         }
-        let role = if options.trusts_everyone() { Role::Admin } else { Role::Take };
-        Ok(Caller { rights: Rights::Anonymous(role), is_browser })
+        Ok(caller)
+    }
+
+    /// A program with this token, or with none. A server without tokens ignores it.
+    pub fn with_token(options: &Options, token: Option<&[u8]>) -> Result<Caller, Problem> {
+        let rights = match token.filter(|_| !options.tokens.is_empty()) {
+            Some(token) => {
+                let unknown = || Kind::Unauthorized.because("the token is not known");
+                Rights::Token(options.tokens.scopes(token).ok_or_else(unknown)?)
+            }
+            None if options.trusts_everyone() => Rights::Anonymous(Role::Admin),
+            None if options.needs_token() => {
+                return Err(Kind::Unauthorized.because("send a token: Authorization: Bearer TOKEN"));
+            }
+            None => Rights::Anonymous(Role::Take),
+        };
+        Ok(Caller { rights, is_browser: false })
     }
 
     /// Whether the caller's rights include `role` on `name`. The empty name stands for all.

@@ -1,4 +1,4 @@
-//! Serves a [`Client`](idlease_client::Client)'s sequences over HTTP.
+//! Serves a [`Client`](idlease_client::Client)'s sequences over HTTP, and by the Redis protocol.
 //!
 //! ```no_run
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
@@ -11,6 +11,7 @@
 
 mod app;
 mod browser;
+mod budget;
 mod caller;
 mod catalog;
 mod connections;
@@ -18,6 +19,7 @@ mod extract;
 mod options;
 mod paced;
 mod problem;
+mod resp;
 mod routes;
 mod tokens;
 

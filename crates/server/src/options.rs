@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, time::Duration};
 
 use idlease_client::{Error, Result, prometheus::PrometheusHandle};
+use tokio::net::TcpListener;
 
 use crate::Tokens;
 
@@ -14,10 +15,13 @@ pub struct Options {
     pub tokens: Tokens,
     /// Lets callers without a token read and take, but not change anything.
     pub allow_anonymous: bool,
-    /// The most open connections. One more is answered 503 and closed.
+    /// The most open connections, on both listeners together. One more is answered 503 and closed.
     pub max_connections: usize,
     /// How long a peer may stay idle, take over its headers or its body, or leave a reply unread.
     pub peer_timeout: Duration,
+    /// A second listener, which speaks the Redis protocol under the same rules. Its connections
+    /// may stay idle once they are logged in, since clients keep them in pools.
+    pub resp: Option<TcpListener>,
     /// The recorder that `/metrics` shows, from [`idlease_client::prometheus::install`].
     pub metrics: Option<PrometheusHandle>,
 }
@@ -29,6 +33,7 @@ impl Default for Options {
             allow_anonymous: false,
             max_connections: 4096,
             peer_timeout: Duration::from_secs(30),
+            resp: None,
             metrics: None,
         }
     }
@@ -47,6 +52,10 @@ impl Options {
             )));
         }
         Ok(())
+    }
+
+    pub(crate) fn needs_token(&self) -> bool {
+        !(self.tokens.is_empty() || self.allow_anonymous)
     }
 
     pub(crate) fn trusts_everyone(&self) -> bool {

@@ -26,7 +26,7 @@ pub(crate) struct Problem {
     /// The HTTP status.
     status: u16,
     /// The kind of failure, for programs: `not_found`, `exhausted`, `needs_floor` and so on.
-    code: &'static str,
+    pub code: &'static str,
     /// The cause, and the way out.
     pub detail: String,
     /// Seconds, where waiting helps.
@@ -45,6 +45,8 @@ pub(crate) enum Kind {
     TooSlow,
     TooLarge,
     Busy,
+    /// A command of Redis's that would lower, restart or expire a counter.
+    Refused,
 }
 
 impl Kind {
@@ -57,6 +59,7 @@ impl Kind {
             Kind::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, "wrong_method"),
             Kind::TooSlow => (StatusCode::REQUEST_TIMEOUT, "too_slow"),
             Kind::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
+            Kind::Refused => (StatusCode::CONFLICT, "refused"),
             Kind::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),
         };
         Problem::new(status, code, detail.into(), matches!(self, Kind::Busy))

@@ -34,6 +34,7 @@ mod sentinels;
 mod server;
 mod sql;
 mod standby;
+pub mod tools;
 mod wait;
 
 pub use crate::backup::Backup;

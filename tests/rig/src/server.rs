@@ -1,4 +1,4 @@
-//! The HTTP server of the `idlease` command.
+//! The server of the `idlease` command.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -16,20 +16,23 @@ pub struct Server {
     pub child: Child,
     /// Where it listens, on loopback.
     pub port: u16,
+    /// Where it speaks the Redis protocol, on loopback.
+    pub resp_port: u16,
     log: NamedTempFile,
 }
 
 impl Server {
-    /// Runs `command`, which is `idlease serve` with its options, on a free port.
+    /// Runs `command`, which is `idlease serve` with its options, on free ports.
     pub fn start(mut command: Command) -> Server {
         let log = NamedTempFile::new().unwrap();
-        command.env("IDLEASE_LISTEN", "127.0.0.1:0");
+        command.env("IDLEASE_LISTEN", "127.0.0.1:0").env("IDLEASE_RESP", "127.0.0.1:0");
         command.stdout(Stdio::piped()).stderr(File::create(&log).unwrap());
-        let mut server = Server { child: command.spawn().unwrap(), port: 0, log };
-        let mut line = String::new();
-        BufReader::new(server.child.stdout.take().unwrap()).read_line(&mut line).unwrap();
-        let port = line.trim().rsplit(':').next().and_then(|port| port.parse().ok());
-        server.port = port.unwrap_or_else(|| panic!("it did not start: {}", server.log()));
+        let mut server = Server { child: command.spawn().unwrap(), port: 0, resp_port: 0, log };
+        let mut lines = BufReader::new(server.child.stdout.take().unwrap()).lines();
+        [server.port, server.resp_port] = [(); 2].map(|()| {
+            let port = lines.next().and_then(|line| line.ok()?.rsplit(':').next()?.parse().ok());
+            port.unwrap_or_else(|| panic!("it did not start: {}", server.log()))
+        });
         server
     }
 

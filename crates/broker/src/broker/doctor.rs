@@ -114,7 +114,7 @@ impl Broker {
         };
         if !self.last_word().is_redis() && self.may_lack_names().await? {
             let lacks = "the store may lack sequences that were in use, so `ensure` creates none";
-            warnings.push(format!("{lacks} until `recover` is told that nothing more is lost"));
+            warnings.push(format!("{lacks} until those are recovered, and `recover` is then told that nothing more is lost"));
         }
         let (store, ledger) =
             (self.store.url().to_owned(), self.ledger().map(|l| l.url().to_owned()));

@@ -111,8 +111,7 @@ impl Broker {
     pub async fn set_partition(&self, name: &str, partition: &str, above: Floor) -> Result<()> {
         let view = self.find(name).await?;
         let id = counter_of(&view, partition)?;
-        let floor =
-            above.or_serial(&view.rules, id.period)?.resolve(&view.rules, id.period, false)?;
+        let floor = above.or_serial(&view.rules, id.period)?.read(&view.rules, id.period, false)?;
         if floor
             .partition
             .as_ref()

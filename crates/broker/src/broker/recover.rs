@@ -224,6 +224,9 @@ impl Broker {
                 *highest = value.max(*highest);
             }
         }
+        if floors.only.is_none() && view.rules.prints_partition() {
+            check_no_zero_is_dropped(known.keys(), floors)?;
+        }
         let shared = floors.shared.map(|above| ((None, view.current_period()), above));
         let all = shared.into_iter().chain(floors.single.clone());
         let listed = all.map(|(counter, above)| CounterFloor {
@@ -324,4 +327,26 @@ async fn read_in_use(view: &View, lines: Box<dyn BufRead + Send>, is_short: bool
     // This thread also refills every buffer.
     let read = tokio::task::spawn_blocking(move || reader.read(lines)).await;
     read.map_err(|failure| Error::Invalid(format!("cannot read the list: {failure}")))?
+}
+
+/// A column of integers turns the partition `01` into `1`, and `01` would then count as unused.
+fn check_no_zero_is_dropped<'a>(
+    known: impl Iterator<Item = &'a (Option<String>, Period)>,
+    floors: &Floors,
+) -> Result<()> {
+    for counter @ (partition, period) in known {
+        let Some(name) = partition.as_deref().filter(|name| name.starts_with('0')) else {
+            continue;
+        };
+        let short = name.trim_start_matches('0');
+        let is_listed = |counter| floors.single.contains_key(counter);
+        if !is_listed(counter) && is_listed(&(Some(short.to_owned()), *period)) {
+            invalid!(
+                "the list has the partition {short:?} but not {name:?}, which the store knows; if \
+                 a column of integers has dropped zeros, put them back. If not, add a number of \
+                 {name:?}"
+            );
+        }
+    }
+    Ok(())
 }

@@ -102,6 +102,8 @@ impl Broker {
         if self.ledger.is_none() {
             if is_made {
                 self.make(first).await?;
+            } else if occasion == Occasion::Init && !self.store.is_redis() {
+                self.check_place(&self.required_header().await?).await?;
             }
             return Ok(StoreReport { is_made, ..self.report().await? });
         }

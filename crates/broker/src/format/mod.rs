@@ -192,6 +192,10 @@ impl Format {
             && (self.width == other.width || self.check_varying_width().is_ok())
     }
 
+    pub fn ends_in_plain_serial(&self) -> bool {
+        self.is_plain && matches!(self.parts.last(), Some(Part::Serial))
+    }
+
     /// Whether its numbers are all decimal digits, if their partitions are.
     pub fn is_all_digits(&self) -> bool {
         let is_digits = |fixed: &Fixed| fixed.text.iter().all(u8::is_ascii_digit);

@@ -60,6 +60,14 @@ impl Format {
         })
     }
 
+    /// Whether a date stands before the serial that changes within a period. The largest text of
+    /// a period then need not have its highest serial.
+    pub fn has_finer_date_first(&self) -> bool {
+        let leading = self.parts.iter().take_while(|part| !matches!(part, Part::Serial));
+        let mut fields = leading.filter_map(Part::as_fixed).flat_map(|fixed| &fixed.fields);
+        fields.any(|each| each.1.quantity.unit() > self.cycle.unit)
+    }
+
     /// Checks what is asked only of a new sequence. Stored ones open whatever their format.
     pub fn check_new(&self, is_strict: bool) -> Result<()> {
         let pattern = &self.pattern;

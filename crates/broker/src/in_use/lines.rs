@@ -28,11 +28,43 @@ pub(super) fn sql_literals(line: &str) -> Option<(String, &str)> {
     Some((partition.replace("''", "'"), last.trim().trim_matches('\'')))
 }
 
-/// Whether this row of a table with borders has something in its first cell, and nothing in its last.
+/// Whether this row of a table with borders, or one that `psql` marks as wrapped, has something in
+/// its first cell, and nothing in its last.
 pub(super) fn may_continue_row(line: &str) -> bool {
     let inside = line.trim().strip_prefix('|').and_then(|rest| rest.strip_suffix('|'));
-    let cells = inside.and_then(|inside| inside.rsplit_once('|'));
+    let inside = inside.or(line.strip_prefix(['.', '…']));
+    let cells = inside.and_then(|inside| inside.rsplit_once(['|', '│']));
     cells.is_some_and(|(first, last)| !first.trim().is_empty() && last.trim().is_empty())
+}
+
+/// Notices a list that has each row of two columns as two lines, each of a column's name and its
+/// value, with an empty line between rows. The names would pass for partitions.
+#[derive(Default)]
+pub(super) struct Expanded {
+    lines_in_group: u64,
+    pairs: u64,
+    has_other_group: bool,
+    is_announced: bool,
+}
+
+impl Expanded {
+    pub fn note(&mut self, line: &str) {
+        match line.trim() {
+            "Expanded display is on." => self.is_announced = true,
+            "" => match std::mem::take(&mut self.lines_in_group) {
+                0 => {}
+                2 => self.pairs += 1,
+                _ => self.has_other_group = true,
+            },
+            _ => self.lines_in_group += 1,
+        }
+    }
+
+    /// Whether the list was one, given how many counters it seemed to name.
+    pub fn is_likely(mut self, counters: usize) -> bool {
+        self.note("");
+        counters == 2 && (self.is_announced || (self.pairs > 1 && !self.has_other_group))
+    }
 }
 
 /// Whether a database's client has printed this in place of rows.

@@ -10,7 +10,8 @@ mod tests;
 use std::{collections::BTreeMap, io::BufRead};
 
 use self::lines::{
-    bare, holds_no_number, is_failure, is_plain, may_continue_row, read_line, sql_literals,
+    Expanded, bare, holds_no_number, is_failure, is_plain, may_continue_row, read_line,
+    sql_literals,
 };
 use crate::{
     Period, Rules,
@@ -64,6 +65,7 @@ impl InUse {
         let (mut highest, mut has_number, mut has_heading) = (Highest::new(), false, false);
         let (mut bytes, mut count, mut after_return) = (Vec::new(), 0_u64, false);
         let lenient = InUse { takes_any_width: true, ..self.clone() };
+        let mut expanded = Expanded::default();
         while let Some(end) = read_line(&mut input, &mut bytes, count + 1)? {
             let is_second_half = after_return && end == b'\n' && bytes.is_empty();
             (count, after_return) = (count + u64::from(!is_second_half), end == b'\r');
@@ -71,6 +73,9 @@ impl InUse {
                 |cause: &dyn std::fmt::Display| Error::Invalid(format!("line {count}: {cause}"));
             let line = str::from_utf8(&bytes).map_err(|_| at_line(&"it is not UTF-8 text"))?;
             let line = line.trim_start_matches('\u{feff}');
+            if !is_second_half {
+                expanded.note(line);
+            }
             let is_earlier = self.note_earlier(line, &mut earlier);
             let numbers = match self.readings_with_zeros(line) {
                 // In another base, a heading can be a number, and one far above all that are in use.
@@ -114,6 +119,12 @@ impl InUse {
         }
         if !has_number {
             invalid!("the list holds no number; if none is in use, give the floor 0 instead");
+        }
+        if expanded.is_likely(highest.len()) && !self.rules.prints_partition() {
+            invalid!(
+                "the list seems to have a line for each column, as psql's expanded display does; \
+                 give each row on one line (psql -X), with no empty lines"
+            );
         }
         Ok(Found { highest, earlier })
     }

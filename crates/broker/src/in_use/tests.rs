@@ -141,3 +141,18 @@ fn a_line_that_could_hide_a_number_is_refused() {
         assert!(error.contains(cause), "{text}: {error}");
     }
 }
+
+#[test]
+fn rows_that_are_spread_over_lines_are_refused() {
+    let definition = Definition::new("n").partitioned();
+    for (text, cause) in [
+        ("Expanded display is on.\ntenant|17\nid|1\n", "expanded display"),
+        ("tenant|17\r\nid|1\r\n\r\ntenant|42\r\nid|2\r\n", "expanded display"),
+        (" tenant | id\n---+---\n a long.| 7\n. name  | \n(1 row)\n", "wrapped"),
+    ] {
+        let error = read(&definition, text).unwrap_err().to_string();
+        assert!(error.contains(cause), "{text:?}: {error}");
+    }
+    let spaced = read(&definition, "a|1\n\nb|2\n\na|3\n");
+    assert_eq!(spaced, Ok(vec![("a".into(), 3), ("b".into(), 2)]));
+}

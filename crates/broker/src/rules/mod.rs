@@ -189,6 +189,11 @@ impl Rules {
         self.earlier.is_empty() && self.format.sorts_by_period(across_partitions)
     }
 
+    /// Whether the largest text of a period may have a lower serial than another of that period.
+    pub(crate) fn has_finer_date_first(&self) -> bool {
+        self.format.has_finer_date_first()
+    }
+
     /// The floor that keeps these rules, from the period `from` on, off what `past` has printed.
     pub(crate) fn overlap(&self, past: &Past, from: Period) -> Result<Option<StoredFloor>> {
         let old = Rules::new(&past.definition)?;
@@ -235,6 +240,32 @@ impl Rules {
     /// Checks that `date` can be printed without being mistaken for another.
     pub fn check_date(&self, date: Period) -> Result<()> {
         self.layout(self.cycle().of(date)).0.check_date(date)
+    }
+
+    /// Checks that the numbers of a partition at the time `now` are integers. If they are to be
+    /// `consecutive`, each must be one more than the one before it.
+    pub fn check_integers(
+        &self,
+        partition: Option<&str>,
+        now: Millis,
+        consecutive: bool,
+    ) -> Result<()> {
+        let (name, date) = (&self.definition.name, self.date(now));
+        let layout = self.layout(self.cycle().of(date));
+        let first = self.origin() + self.definition.stride;
+        if let Err(error) = layout.number(PartitionName::new(partition), date, first).as_i64() {
+            let example =
+                if self.definition.scrambled { String::new() } else { format!(": {error}") };
+            return Err(Error::conflict(
+                name,
+                format!("has numbers that are no integers{example}"),
+            ));
+        }
+        if consecutive && !(self.definition.stride == 1 && layout.0.ends_in_plain_serial()) {
+            let reason = "has no consecutive IDs, because of its stride or its format";
+            return Err(Error::conflict(name, reason));
+        }
+        Ok(())
     }
 
     /// Checks that a partition is named if, and only if, the sequence has them.

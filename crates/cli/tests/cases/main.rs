@@ -9,6 +9,7 @@ mod empty_places;
 mod floors;
 mod gaps;
 mod lists;
+mod misleading_floors;
 mod moves;
 mod printed;
 mod released;

@@ -147,3 +147,32 @@ fn a_lone_redis_that_boots_from_its_own_file_still_resumes() {
     };
     side_by_side(&[&|| twice(true), &|| twice(false), &after_a_rewrite]);
 }
+
+#[test]
+fn a_restart_does_not_hide_that_old_keys_came_back() {
+    for_each(["failback", "RESTORE"], |fault| {
+        let (mut redis, mut other) = (Redis::with_aof(), Redis::start());
+        let site = Site::on(redis.url());
+        site.ok("create orders");
+        site.ok("create other");
+        site.ok("next orders -n 3");
+        other.restart_from(&redis.backup());
+        site.ok("next orders -n 300");
+        if fault == "failback" {
+            redis.replicate(&other);
+            await_rewrite(&redis);
+            redis.run(&["REPLICAOF", "NO", "ONE"]);
+        } else {
+            let (port, keys) = (redis.port().to_string(), other.keys("*"));
+            let migrate = ["MIGRATE", "127.0.0.1", &port, "", "0", "9000", "REPLACE", "KEYS"];
+            let keys = keys.iter().map(String::as_str);
+            other.run(&migrate.into_iter().chain(keys).collect::<Vec<_>>());
+        }
+        site.refuses("next other", NEEDS_FLOOR, "recover");
+        site.ok("recover other --above 7");
+        site.ok("next other");
+        redis.restart();
+        site.refuses("next orders", NEEDS_FLOOR, "recover");
+        assert_above(&site.ok("next other"), 8);
+    });
+}

@@ -12,4 +12,5 @@ mod page;
 mod partitions;
 mod peers;
 mod pools;
+mod resp;
 mod server;

@@ -71,7 +71,9 @@ impl Terminal {
                     self.exports.insert(name.to_owned(), value.to_owned());
                 }
             } else if let Some(serve) = line.strip_suffix(" &") {
+                let serve = serve.replace("127.0.0.1:6380", "127.0.0.1:0");
                 let server = Server::start(self.shell(&format!("exec {serve}")));
+                self.addresses.push(("-p 6380", format!("-p {}", server.resp_port)));
                 self.addresses.push(("127.0.0.1:8080", format!("127.0.0.1:{}", server.port)));
                 self.server = Some(server);
             } else {
@@ -90,6 +92,7 @@ fn the_first_commands_print_what_is_shown() {
         "docs/command.md",
         "docs/http.md",
         "docs/numbers.md",
+        "docs/redis-protocol.md",
         "docs/tenants.md",
     ] {
         let redis = Redis::start();

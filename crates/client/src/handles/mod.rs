@@ -3,6 +3,7 @@
 mod block;
 pub(crate) mod cursor;
 mod handle;
+mod integers;
 mod named_date;
 mod next;
 pub(crate) mod numbers;

@@ -22,8 +22,9 @@ use axum::{
     routing::get,
 };
 use hyper::body::Incoming;
-pub(crate) use next::Recent;
+pub(crate) use next::{MAX_COUNT, Recent, check_count};
 pub(crate) use page::Survey;
+pub(crate) use segments::MAX_LEASE;
 use tower_service::Service;
 use utoipa::{
     OpenApi,

@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// The most IDs in one reply.
-pub(super) const MAX_COUNT: u64 = 100_000;
+pub(crate) const MAX_COUNT: u64 = 100_000;
 
 pub(super) fn routes() -> Documented {
     Documented::new().routes(routes!(next))
@@ -161,7 +161,7 @@ impl Recent {
     }
 }
 
-pub(super) fn check_count(count: u64, limit: u64) -> Result<u64, Error> {
+pub(crate) fn check_count(count: u64, limit: u64) -> Result<u64, Error> {
     if !(1..=limit).contains(&count) {
         return Err(Error::Invalid(format!("the count is {count}; it must be from 1 to {limit}")));
     }

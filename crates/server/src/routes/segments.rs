@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// The most IDs in one reply's segments.
-const MAX_LEASE: u64 = 100_000_000;
+pub(crate) const MAX_LEASE: u64 = 100_000_000;
 
 pub(super) fn routes() -> Documented {
     Documented::new().routes(routes!(lease))

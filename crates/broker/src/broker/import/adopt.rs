@@ -87,10 +87,11 @@ impl Broker {
             Some(view) if !view.rules.is_like(&rules) || series.has_later_editions(&view) => {
                 let [here, there] =
                     [&view.record.definition, rules.definition()].map(|d| self.describe(d));
-                return Err(Error::conflict(
-                    name,
-                    format!("is `{here}` here, but `{there}` there"),
-                ));
+                let reason = match here == there {
+                    true => "has another key or other earlier formats here than there".to_owned(),
+                    false => format!("is `{here}` here, but `{there}` there"),
+                };
+                return Err(Error::conflict(name, reason));
             }
             Some(view) if view.record.moved.is_some() || self.is_behind(&view, series).await? => {
                 Action::Raise

@@ -66,6 +66,14 @@ local function calls(...)
   return total
 end
 
+-- A spell as a replica shows in the bytes received, or, if none came, in the command that ended it.
+-- Returns `Lineage::followed` as text, and whether the server counts those bytes.
+local function time_as_replica()
+  local received = tonumber(info_field(redis.call('INFO', 'stats'), 'total_net_repl_input_bytes:'))
+  local commands = calls('replicaof', 'slaveof', 'failover', 'cluster|failover')
+  return string.format('%.0f', (received or 0) + commands), received ~= nil
+end
+
 -- A replica has its primary's replication ID, and may be writable, so each script looks first.
 local replication = redis.call('INFO', 'replication')
 local role, replication_id = info_field(replication, 'role:'), info_field(replication, 'master_replid:')

@@ -12,7 +12,7 @@ if info_field(persistence, 'aof_enabled:') ~= '1' then
 end
 local process = info_field(redis.call('INFO', 'server'), 'run_id:')
 local stored = {}
-for i, field in ipairs({ 'process', 'writers', 'distrust', 'file' }) do
+for i, field in ipairs({ 'process', 'writers', 'distrust', 'file', 'upsets' }) do
   stored[i] = redis.call('HGET', state_key, field)
 end
 local last_process, writers, distrust = stored[1], stored[2] or '', stored[3] or ''
@@ -26,6 +26,9 @@ if last_process ~= process then
   local is_same_file = redis.call('GET', proof_key) == last_process and distrust ~= 'unknown_policy'
   if was_switched_on or (last_process and not is_same_file) then
     writers = ''
+  elseif stored[5] and stored[5] ~= '0+0' then
+    -- Old keys may have come back, so the file only vouches for what was written after that.
+    writers = last_process .. '@' .. stored[5]
   elseif last_process then
     writers = string.sub(last_process .. ' ' .. writers, 1, 4096)
   else
@@ -44,10 +47,13 @@ end
 
 -- A rewrite copies the memory to a new file, which therefore needs the proof again.
 local file = info_field(persistence, 'aof_base_size:') .. ' ' .. info_field(persistence, 'aof_rewrites:')
-if last_process ~= process or distrust ~= stored[3] or file ~= stored[4] then
+-- A restart resets these counts, which are the only trace of a failback or a RESTORE.
+local upsets = time_as_replica() .. '+' .. reloads
+if last_process ~= process or distrust ~= stored[3] or file ~= stored[4] or upsets ~= stored[5] then
   -- This comes first because it is allowed on a full server, and so is all that follows it.
   redis.call('DEL', proof_key)
-  redis.call('HSET', state_key, 'process', process, 'writers', writers, 'distrust', distrust, 'file', file)
+  redis.call('HSET', state_key, 'process', process, 'writers', writers, 'distrust', distrust)
+  redis.call('HSET', state_key, 'file', file, 'upsets', upsets)
   redis.set_repl(redis.REPL_AOF)
   redis.call('SET', proof_key, process)
   redis.set_repl(redis.REPL_NONE)

@@ -23,13 +23,11 @@ end
 
 local clustered = info_field(redis.call('INFO', 'cluster'), 'cluster_enabled:') ~= '0'
 
--- A spell as a replica shows in the bytes received, or, if none came, in the command that ended it.
-local received = tonumber(info_field(redis.call('INFO', 'stats'), 'total_net_repl_input_bytes:'))
-local followed = (received or 0) + calls('replicaof', 'slaveof', 'failover', 'cluster|failover')
+local followed, counts_bytes = time_as_replica()
 
--- Before 7.0 nothing counts those bytes, and a cluster promotes without a command. There, every
+-- Before 7.0 nothing counts the bytes that a replica receives, and a cluster promotes without a command. There, every
 -- new replication ID must count.
-local inherited = string.find(earlier_id, '[^0]') or (clustered and not received)
+local inherited = string.find(earlier_id, '[^0]') or (clustered and not counts_bytes)
 
 local function flag(condition)
   return condition and 1 or 0
@@ -37,7 +35,7 @@ end
 
 return {
   redis.call('TIME'),
-  { replication_id, process, string.format('%.0f', followed), reloads },
+  { replication_id, process, followed, reloads },
   {
     flag(inherited),
     flag(info_field(redis.call('INFO', 'persistence'), 'aof_enabled:') == '1'),

@@ -1,0 +1,25 @@
+//! Floors that look true, and would let a number repeat.
+
+use crate::{INVALID, site::Site};
+
+#[test]
+fn the_largest_text_is_no_floor_where_the_date_changes_within_a_period() {
+    let site = Site::sqlite();
+    site.ok("create invoice --format {MM}/{yyyy}-{seq:3} --timezone UTC --reset never");
+    let printed = site.ok("next invoice").remove(0);
+    site.refuses(&format!("recover invoice --above {printed}"), INVALID, "serial:");
+    site.ok("recover invoice --above serial:70");
+    assert!(site.ok("next invoice")[0].ends_with("-071"));
+}
+
+#[test]
+fn a_list_that_has_lost_the_zero_of_a_known_partition_is_refused() {
+    let site = Site::sqlite();
+    site.ok("create ticket --format {partition}{seq:4}");
+    site.ok("next ticket --partition 01");
+    site.write("list", "10001\n10004\n");
+    site.refuses("recover ticket --from list", INVALID, "dropped zeros");
+    site.write("list", "010001\n010004\n");
+    site.ok("recover ticket --from list");
+    assert_eq!(site.ok("next ticket --partition 01"), ["010005"]);
+}
