@@ -124,6 +124,7 @@ impl Number {
             false => self.printed_digits(),
         };
         match digits.as_i64() {
+            None if self.format.radix != Radix::Decimal => Err(self.refusal("is not decimal")),
             None => Err(self.refusal("is not a 64-bit integer")),
             Some(_) if digits.begins_with_zero() && self.format.needs_leading_zeros() => Err(self
                 .refusal(

@@ -56,6 +56,9 @@ impl Failure {
             Failure::Client(Error::Exhausted { remedy, .. }) if remedy.contains("width") => {
                 " (`idlease alter --width`)"
             }
+            Failure::Client(Error::Invalid(reason)) if reason.ends_with("as-is") => {
+                " (`--column HEADING`, `--as-is`)"
+            }
             Failure::Client(Error::NeedsFloor { cause: Cause::ClockAhead, .. }) => {
                 " (`idlease recover NAME --from FILE`)"
             }

@@ -64,9 +64,13 @@ pub struct Load {
     /// One code a line, or a CSV; - for stdin
     file: PathBuf,
 
-    /// The heading of the CSV column that holds the codes
+    /// The heading of the CSV column that holds the codes, or its number from 1
     #[arg(long, value_name = "HEADING")]
     column: Option<String>,
+
+    /// Your word that the first and last lines are codes too, whatever they look like
+    #[arg(long)]
+    as_is: bool,
 
     /// Your word that no code was ever drawn from this pool; needed without a ledger
     #[arg(long)]
@@ -139,7 +143,13 @@ impl Load {
         let bar = size.map_or_else(ProgressBar::no_length, ProgressBar::new);
         let bar = bar.with_style(style.expect("the template is valid"));
         let bar = bar.with_message("reading").with_finish(ProgressFinish::AndClear);
-        let codes = Codes::read(bar.wrap_read(file), self.column.as_deref())?;
+        let read = if self.as_is { Codes::read_as_is } else { Codes::read };
+        let codes = read(bar.wrap_read(file), self.column.as_deref())?;
+        if !codes.skipped().is_empty() {
+            bar.suspend(|| {
+                eprintln!("skipped the lines {:?}, which are no codes", codes.skipped())
+            });
+        }
 
         bar.reset();
         bar.set_message("checking");

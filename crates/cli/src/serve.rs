@@ -5,7 +5,7 @@ use std::{
     fs,
     io::{self, Write},
     net::SocketAddr,
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
@@ -64,6 +64,9 @@ impl Serve {
             );
         }
         Runtime::new().map_err(failed("start the server's threads"))?.block_on(async {
+            #[cfg(unix)]
+            reload_on_hangup(self.tokens.clone(), options.tokens.clone())
+                .map_err(failed("watch for signals"))?;
             let client = store.connect(Prefetch::default()).await?;
             let stop = stop_signal().map_err(failed("watch for signals"))?;
             let bind = |address| self.bind(address).map_err(failed(format!("listen on {address}")));
@@ -79,17 +82,7 @@ impl Serve {
 
     fn options(&self) -> Result<Options, Failure> {
         let mut options = Options::default();
-        if let Some(path) = &self.tokens {
-            // The path is not shown: by a slip it may be a token.
-            let text = fs::read_to_string(path).map_err(failed("read the file of tokens"))?;
-            options.tokens = Tokens::parse(&text)?;
-        }
-        let added = match env::var("IDLEASE_TOKEN") {
-            Ok(token) => options.tokens.add_admin(&token),
-            Err(VarError::NotPresent) => Ok(()),
-            Err(VarError::NotUnicode(_)) => Err(Error::Invalid("it is not text".to_owned())),
-        };
-        added.map_err(|error| Error::Invalid(format!("IDLEASE_TOKEN: {error}")))?;
+        options.tokens = read_tokens(self.tokens.as_deref())?;
         options.allow_anonymous = self.allow_anonymous;
         options.max_connections = self.max_connections as usize;
         options.peer_timeout = Duration::from_secs(self.peer_timeout);
@@ -108,6 +101,37 @@ impl Serve {
         socket.bind(address)?;
         socket.listen(self.max_connections.clamp(128, 65_535))
     }
+}
+
+/// Those of the file, and the one of `IDLEASE_TOKEN`.
+fn read_tokens(file: Option<&Path>) -> Result<Tokens, Failure> {
+    // The path is not shown: by a slip it may be a token.
+    let text =
+        file.map(fs::read_to_string).transpose().map_err(failed("read the file of tokens"))?;
+    let mut tokens = text.as_deref().map(Tokens::parse).transpose()?.unwrap_or_default();
+    let added = match env::var("IDLEASE_TOKEN") {
+        Ok(token) => tokens.add_admin(&token),
+        Err(VarError::NotPresent) => Ok(()),
+        Err(VarError::NotUnicode(_)) => Err(Error::Invalid("it is not text".to_owned())),
+    };
+    added.map_err(|error| Error::Invalid(format!("IDLEASE_TOKEN: {error}")))?;
+    Ok(tokens)
+}
+
+/// Reads the file again at each SIGHUP. If it is bad, the tokens stay as they are.
+#[cfg(unix)]
+fn reload_on_hangup(file: Option<PathBuf>, tokens: Tokens) -> io::Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut hangups = signal(SignalKind::hangup())?;
+    tokio::spawn(async move {
+        while hangups.recv().await.is_some() && file.is_some() {
+            match read_tokens(file.as_deref()).and_then(|new| Ok(tokens.replace(&new)?)) {
+                Ok(()) => tracing::info!("read the tokens again"),
+                Err(failure) => tracing::warn!("keeping the tokens as they were: {failure}"),
+            }
+        }
+    });
+    Ok(())
 }
 
 fn failed(action: impl Into<String>) -> impl FnOnce(io::Error) -> Failure {

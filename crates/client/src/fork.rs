@@ -94,9 +94,14 @@ pub(crate) fn hold_off() -> MutexGuard<'static, Holders> {
 mod handlers {
     use std::{cell::Cell, mem::ManuallyDrop, sync::Once};
 
-    use super::{FORKS, Holders, MutexGuard, Relaxed, Weak, hold_off};
+    use idlease_broker::store::fork_gate;
 
-    type Guard = MutexGuard<'static, Holders>;
+    use super::{FORKS, Holders, Mutex, MutexGuard, PoisonError, Relaxed, Weak, hold_off};
+
+    type Guard = (MutexGuard<'static, Holders>, MutexGuard<'static, ()>);
+
+    /// Held by the one thread that is forking.
+    static FORKING: Mutex<()> = Mutex::new(());
 
     thread_local! {
         /// Held across the fork, so that the child finds the list whole. Without a destructor, it
@@ -109,23 +114,28 @@ mod handlers {
         INSTALLED.call_once(|| {
             // SAFETY: the call only stores three pointers to functions that take no arguments and
             // do not unwind. The child's handler may do only what is safe in a signal handler: it
-            // uses atomics, allocates and frees nothing, and unlocks a mutex that its thread holds.
+            // uses atomics, allocates and frees nothing, and unlocks mutexes that its thread holds.
             let failure = unsafe { libc::pthread_atfork(Some(before), Some(parent), Some(child)) };
             assert_eq!(failure, 0, "out of memory");
         });
     }
 
     extern "C" fn before() {
-        HELD.set(Some(ManuallyDrop::new(hold_off())));
+        // The gate comes first: a transaction's thread may need the lock before it can end.
+        let turn = FORKING.lock().unwrap_or_else(PoisonError::into_inner);
+        fork_gate::close();
+        HELD.set(Some(ManuallyDrop::new((hold_off(), turn))));
     }
 
     extern "C" fn parent() {
+        fork_gate::open();
         drop(HELD.take().map(ManuallyDrop::into_inner));
     }
 
     extern "C" fn child() {
         FORKS.fetch_add(1, Relaxed);
-        if let Some(holders) = HELD.take().map(ManuallyDrop::into_inner) {
+        fork_gate::open_in_child();
+        if let Some((holders, _turn)) = HELD.take().map(ManuallyDrop::into_inner) {
             // No other thread runs, so an upgraded reference is never the last one.
             holders.iter().filter_map(Weak::upgrade).for_each(|holder| holder.empty_in_child());
         }

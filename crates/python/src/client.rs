@@ -33,11 +33,15 @@ impl Client {
         let (py, url) = (url.py(), url.to_string());
         let invalid = |reason: String| exception(py, &Error::Invalid(reason));
         let deadline = deadline.map(Duration::try_from_secs_f64).transpose();
-        let deadline = deadline.map_err(|error| invalid(format!("the deadline: {error}")))?;
+        let deadline =
+            deadline.map_err(|_| invalid("the deadline must be 0 seconds or more".into()))?;
         let floors = floors.map(|floors| py.get_type::<PyDict>().call1((floors,))?.extract());
         let hooks: HashMap<String, Py<PyAny>> = floors.transpose()?.unwrap_or_default();
-        if let Some((name, _)) = hooks.iter().find(|(_, hook)| !hook.bind(py).is_callable()) {
-            return Err(invalid(format!("the floor hook of {name:?} is not a function")));
+        for (name, hook) in &hooks {
+            let is_async = py.import("inspect")?.call_method1("iscoroutinefunction", (hook,))?;
+            if !hook.bind(py).is_callable() || is_async.is_truthy()? {
+                return Err(invalid(format!("the floor hook of {name:?} is not a plain function")));
+            }
         }
         let hooks: Vec<_> = hooks.into_iter().map(|(name, hook)| (name, Arc::new(hook))).collect();
 

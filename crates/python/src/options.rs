@@ -81,6 +81,10 @@ pub(crate) fn count(py: Python<'_>, count: i64) -> PyResult<u64> {
 /// A `datetime.date`, or its text.
 pub(crate) fn date(date: Option<&Bound<'_, PyAny>>) -> PyResult<Option<Date>> {
     let parse = |date: &Bound<'_, PyAny>| {
+        if date.hasattr("hour")? {
+            let reason = "a datetime's day depends on its zone; pass its .date()".to_owned();
+            return Err(exception(date.py(), &Error::Invalid(reason)));
+        }
         parse_date(&date.to_string()).map_err(|error| exception(date.py(), &error))
     };
     date.map(parse).transpose()

@@ -40,7 +40,8 @@ impl From<()> for Value {
 }
 
 /// The fields of a number, as `parse` reads them.
-#[pyclass(module = "idlease", frozen, get_all)]
+#[pyclass(module = "idlease", frozen, get_all, eq, hash)]
+#[derive(PartialEq, Hash)]
 pub(crate) struct Number {
     /// The number as it is printed.
     text: String,

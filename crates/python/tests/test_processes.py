@@ -36,9 +36,38 @@ def test_forked_children_and_their_children_connect_again(run):
     assert len(ids) == len(set(ids)) == 23 * 5
 
 
+def test_a_fork_never_finds_sqlite_in_a_transaction(run, tmp_path):
+    ids = run(f"""
+        import os, threading, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        store = idlease.Client("sqlite:{tmp_path}/store.db", init=True)
+        store.ensure("version", strict=True)
+        versions, is_over = store.sequence("version"), threading.Event()
+
+        def work():
+            while not is_over.wait(0.002):
+                versions.next()
+
+        worker = threading.Thread(target=work)
+        worker.start()
+        for _ in range(20):
+            if os.fork() == 0:
+                try:
+                    print(versions.next(), flush=True)
+                finally:
+                    os._exit(0)
+            os.wait()
+        is_over.set()
+        worker.join()
+    """)
+    assert len(set(ids)) == 20
+
+
 def test_a_waiting_call_lets_other_threads_run_and_ends_on_ctrl_c(script, place):
     command = script("""
-        import sys, threading, time
+        import signal, sys, threading
+        # A job in the background of a shell starts with the signal ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         client.ensure("version", strict=True)
         versions = client.sequence("version")
         print(versions.next(), flush=True)

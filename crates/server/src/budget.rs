@@ -1,26 +1,29 @@
 //! The memory that all connections together may hold beyond their small buffers.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
 
 /// In bytes.
 const BUDGET: usize = 128 << 20;
 
-#[derive(Default)]
-pub(crate) struct Budget(AtomicUsize);
+#[derive(Clone, Default)]
+pub(crate) struct Budget(Arc<AtomicUsize>);
 
 /// One connection's part of the budget, which it returns when it is dropped.
-pub(crate) struct Share<'a> {
-    budget: &'a Budget,
+pub(crate) struct Share {
+    budget: Budget,
     bytes: usize,
 }
 
 impl Budget {
-    pub fn share(&self) -> Share<'_> {
-        Share { budget: self, bytes: 0 }
+    pub fn share(&self) -> Share {
+        Share { budget: self.clone(), bytes: 0 }
     }
 }
 
-impl Share<'_> {
+impl Share {
     /// Adds to the share, and returns whether the budget allows that.
     pub fn grow(&mut self, bytes: usize) -> bool {
         let grown = |held| Some(held + bytes).filter(|&held| held <= BUDGET);
@@ -40,7 +43,7 @@ impl Share<'_> {
     }
 }
 
-impl Drop for Share<'_> {
+impl Drop for Share {
     fn drop(&mut self) {
         self.release();
     }

@@ -63,6 +63,11 @@ impl Caller {
         Ok(Caller { rights, is_browser: false })
     }
 
+    /// Whether its token has been withdrawn, or given other rights, since it was identified.
+    pub fn is_outdated(&self, options: &Options) -> bool {
+        matches!(&self.rights, Rights::Token(scopes) if !options.tokens.still_grant(scopes))
+    }
+
     /// Whether the caller's rights include `role` on `name`. The empty name stands for all.
     pub fn has(&self, role: Role, name: &str, part: Part) -> bool {
         match &self.rights {

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use axum::{
+    body::Bytes,
     extract::{FromRequest, FromRequestParts, Request},
-    http::{Uri, request::Parts},
+    http::{Uri, header::CONTENT_TYPE, request::Parts},
 };
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use percent_encoding::percent_decode_str;
+use percent_encoding::percent_decode;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use tokio::time::timeout;
@@ -53,13 +54,44 @@ pub(crate) struct Query<T>(pub T);
 
 impl<T: DeserializeOwned> Query<T> {
     pub fn of(uri: &Uri) -> Result<T, Problem> {
-        // The parser would put U+FFFD in place of each bad byte, and so merge partitions.
-        if percent_decode_str(uri.query().unwrap_or_default()).decode_utf8().is_err() {
-            return Err(Kind::Malformed.because("the query is not percent-encoded UTF-8"));
-        }
-        let query = axum::extract::Query::try_from_uri(uri);
-        query.map(|query| query.0).map_err(|error| Kind::Malformed.because(error.body_text()))
+        fields(uri.query().unwrap_or_default().as_bytes())
     }
+}
+
+/// Reads the fields of a query or a form.
+fn fields<T: DeserializeOwned>(text: &[u8]) -> Result<T, Problem> {
+    // The parser would put U+FFFD in place of each bad byte, and so merge partitions.
+    if percent_decode(text).decode_utf8().is_err() {
+        return Err(Kind::Malformed.because("the query is not percent-encoded UTF-8"));
+    }
+    let fields = serde_urlencoded::Deserializer::new(form_urlencoded::parse(text));
+    serde_path_to_error::deserialize(fields)
+        .map_err(|error| Kind::Malformed.because(format!("the query: {error}")))
+}
+
+/// The fields of the query, and of the body if that is a form.
+pub(crate) async fn query_and_form<T: DeserializeOwned>(
+    app: &App,
+    head: &Parts,
+    body: axum::body::Body,
+) -> Result<T, Problem> {
+    let mut text = head.uri.query().unwrap_or_default().as_bytes().to_vec();
+    let media_type = head.headers.get(CONTENT_TYPE).map(|value| value.as_bytes());
+    if media_type.is_some_and(|name| name.starts_with(b"application/x-www-form-urlencoded")) {
+        text.push(b'&');
+        text.extend_from_slice(&read_body(app, body).await?);
+    }
+    fields(&text)
+}
+
+async fn read_body(app: &App, body: axum::body::Body) -> Result<Bytes, Problem> {
+    let patience = app.options.peer_timeout;
+    let body = timeout(patience, Limited::new(body, MAX_BODY).collect()).await;
+    let body = body.map_err(|_| Kind::TooSlow.because(format!("no body in {patience:?}")))?;
+    body.map(|body| body.to_bytes()).map_err(|error| match error.is::<LengthLimitError>() {
+        true => Kind::TooLarge.because(format!("the body is over {MAX_BODY} bytes long")),
+        false => Kind::Malformed.because(error.to_string()),
+    })
 }
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
@@ -77,15 +109,9 @@ impl<T: DeserializeOwned> FromRequest<Arc<App>> for Body<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Body<T>, Problem> {
-        let patience = app.options.peer_timeout;
-        let body = timeout(patience, Limited::new(request.into_body(), MAX_BODY).collect()).await;
-        let body = body.map_err(|_| Kind::TooSlow.because(format!("no body in {patience:?}")))?;
-        let body = body.map_err(|error| match error.is::<LengthLimitError>() {
-            true => Kind::TooLarge.because(format!("the body is over {MAX_BODY} bytes long")),
-            false => Kind::Malformed.because(error.to_string()),
-        })?;
+        let body = read_body(app, request.into_body()).await?;
         // By way of a map, since serde would also fill a struct from an array.
-        let object = match &body.to_bytes()[..] {
+        let object = match &body[..] {
             b"" | b"null" => Ok(Map::new()),
             json => serde_json::from_slice(json),
         };

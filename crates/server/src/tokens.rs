@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use idlease_broker::{check_name, fold_partition};
 use idlease_client::{Error, Result};
+use parking_lot::RwLock;
 use percent_encoding::percent_decode_str;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -24,7 +25,7 @@ impl Role {
 }
 
 /// A role on the sequences that `pattern` matches, and perhaps only on some of their partitions.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Scope {
     role: Role,
     pattern: String,
@@ -81,13 +82,16 @@ fn matches(pattern: &str, name: &str) -> bool {
     pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start))
 }
 
-/// The tokens that a server accepts.
-#[derive(Default)]
-pub struct Tokens(Vec<([u8; 32], Arc<[Scope]>)>);
+/// A token's digest, and what it may do.
+type Entry = ([u8; 32], Arc<[Scope]>);
+
+/// The tokens that a server accepts. Clones share them.
+#[derive(Clone, Default)]
+pub struct Tokens(Arc<RwLock<Vec<Entry>>>);
 
 impl Tokens {
     /// Reads lines of `TOKEN ROLE SEQUENCE...`, where a role is `read`, `take` or `admin`, and a
-    /// sequence may end in `*`, or in `/PARTITION`. Lines that begin with `#` are comments.
+    /// sequence may end in `*`, or in `/PARTITION`. A word that begins with `#` begins a comment.
     ///
     /// # Errors
     /// `Invalid`, with the line's number but none of its words, or if there is no token.
@@ -95,11 +99,16 @@ impl Tokens {
         let mut tokens = Tokens::default();
         let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
         for (index, line) in lines.enumerate() {
-            let words: Vec<_> = line.split_whitespace().collect();
-            if words.first().is_some_and(|word| !word.starts_with('#')) {
-                tokens.add_line(&words).map_err(|reason| {
-                    Error::Invalid(format!("line {} of the tokens: {reason}", index + 1))
-                })?;
+            let words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
+            let mut words: Vec<_> = words.collect();
+            let at_line = |why| Error::Invalid(format!("line {} of the tokens: {why}", index + 1));
+            let Some(&token) = words.first() else { continue };
+            tokens.add_line(&words).map_err(at_line)?;
+            // Quotes may be part of a token, or only stand around it.
+            let inside = |quote| token.strip_prefix(quote)?.strip_suffix(quote);
+            if let Some(bare) = ['"', '\''].into_iter().find_map(inside) {
+                words[0] = bare;
+                tokens.add_line(&words).map_err(at_line)?;
             }
         }
         if tokens.is_empty() {
@@ -114,6 +123,27 @@ impl Tokens {
     /// `Invalid` if it is empty, or could not be sent in a header.
     pub fn add_admin(&mut self, token: &str) -> Result<()> {
         self.add_line(&[token, "admin", "*"]).map_err(|reason| Error::Invalid(reason.to_owned()))
+    }
+
+    /// Puts `new` in the place of these, in every clone. Connections of the Redis protocol are closed
+    /// if their token's rights have changed.
+    ///
+    /// # Errors
+    /// `Invalid` if either has no token, since a server without any follows other rules.
+    pub fn replace(&self, new: &Tokens) -> Result<()> {
+        if self.is_empty() || new.is_empty() {
+            return Err(Error::Invalid("tokens cannot be switched on or off here".to_owned()));
+        }
+        let new = new.0.read().clone();
+        let mut entries = self.0.write();
+        let kept = |entry| entries.iter().find(|old| **old == entry).cloned().unwrap_or(entry);
+        *entries = new.into_iter().map(kept).collect();
+        Ok(())
+    }
+
+    /// Whether what [`Tokens::scopes`] once gave still holds.
+    pub(crate) fn still_grant(&self, scopes: &Arc<[Scope]>) -> bool {
+        self.0.read().iter().any(|(_, each)| Arc::ptr_eq(each, scopes))
     }
 
     fn add_line(&mut self, words: &[&str]) -> Result<(), &'static str> {
@@ -132,28 +162,30 @@ impl Tokens {
             "after the role come SEQUENCE or SEQUENCE/PARTITION, and each name may end in *",
         )?;
         let digest = Sha256::digest(token).into();
-        match self.0.iter_mut().find(|(each, _)| *each == digest) {
+        let mut entries = self.0.write();
+        match entries.iter_mut().find(|(each, _)| *each == digest) {
             Some((_, scopes)) => *scopes = scopes.iter().cloned().chain(added).collect(),
-            None => self.0.push((digest, added.into())),
+            None => entries.push((digest, added.into())),
         }
         Ok(())
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.0.read().is_empty()
     }
 
     /// Compares digests, all of them and each in constant time, so timing tells nothing of a token.
     pub(crate) fn scopes(&self, token: &[u8]) -> Option<Arc<[Scope]>> {
         let digest = Sha256::digest(token);
-        let matching = self.0.iter().filter(|(each, _)| each.ct_eq(&digest[..]).into());
+        let entries = self.0.read();
+        let matching = entries.iter().filter(|(each, _)| each.ct_eq(&digest[..]).into());
         matching.fold(None, |_, (_, scopes)| Some(scopes.clone()))
     }
 }
 
 impl std::fmt::Debug for Tokens {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|(_, scopes)| scopes)).finish()
+        f.debug_list().entries(self.0.read().iter().map(|(_, scopes)| scopes)).finish()
     }
 }
 

@@ -80,6 +80,11 @@ impl Connection {
         ));
     }
 
+    /// Waits until a reply begins, and leaves it unread.
+    pub fn await_reply(&mut self) {
+        self.0.get_ref().peek(&mut [0]).expect("no reply");
+    }
+
     /// The next reply, or `None` if the server has closed the connection before its end.
     pub fn reply(&mut self) -> Option<Reply> {
         let mut head = String::new();

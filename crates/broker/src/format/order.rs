@@ -104,6 +104,45 @@ impl Format {
         self.is_all_digits() && first.text[0] == b'0' && !is_century
     }
 
+    /// Whether it prints the serial as it is, and nothing else.
+    pub fn is_bare_serial(&self) -> bool {
+        self.is_plain && matches!(self.parts[..], [Part::Serial])
+    }
+
+    /// Whether a number of either, without its leading zeros, can be another number of the other.
+    pub fn shares_integers_with(&self, other: &Format) -> bool {
+        let shrinks_into = |one: &Format, other: &Format| {
+            let shortest = if other.can_lose_zeros() { 1 } else { other.shortest() };
+            one.can_lose_zeros() && (one.width.is_none() || shortest < one.shortest())
+        };
+        let has_one_length = self.width.is_some()
+            && other.width.is_some()
+            && !(self.prints_partition() || other.prints_partition())
+            && self.shortest() == other.shortest();
+        self.is_all_digits()
+            && other.is_all_digits()
+            && !(has_one_length || self.pattern == other.pattern)
+            && (shrinks_into(self, other) || shrinks_into(other, self))
+    }
+
+    /// Whether `Number::as_i64` can drop leading zeros. No year has one in this century.
+    fn can_lose_zeros(&self) -> bool {
+        let is_year = |&(at, field): &(usize, super::Field)| at == 0 && field.quantity.is_year();
+        let has_zero = match self.parts.first() {
+            Some(Part::Fixed(first)) => {
+                first.text[0] == b'0' && !first.fields.first().is_some_and(is_year)
+            }
+            _ => self.width.is_some_and(|width| width > 1),
+        };
+        has_zero && !self.needs_leading_zeros()
+    }
+
+    /// The length of its shortest number.
+    fn shortest(&self) -> usize {
+        let fixed: usize = self.fixed_parts().map(|fixed| fixed.text.len()).sum();
+        fixed + usize::from(self.width.unwrap_or(1)) + usize::from(self.prints_partition())
+    }
+
     /// Whether two numbers that differ could be the same once a leading zero is dropped.
     pub fn needs_leading_zeros(&self) -> bool {
         self.needs_leading_zeros.get_or_init(|| {

@@ -222,6 +222,9 @@ impl Rules {
         let from = self.definition.editions.last().map_or(Period::NONE, |last| last.until);
         for (edition, earlier) in self.definition.editions.iter().zip(&self.earlier) {
             if self.format.means_the_same_as(earlier.format) {
+                if self.definition.scrambled {
+                    self.check_integers_differ(earlier)?;
+                }
                 continue;
             }
             // Until its last date, it may print any serial.

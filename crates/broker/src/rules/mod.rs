@@ -197,6 +197,14 @@ impl Rules {
     /// The floor that keeps these rules, from the period `from` on, off what `past` has printed.
     pub(crate) fn overlap(&self, past: &Past, from: Period) -> Result<Option<StoredFloor>> {
         let old = Rules::new(&past.definition)?;
+        // Bare serials carry on where the others ended, unless those may have been any.
+        let carries_on = self.format.is_bare_serial()
+            && old.format.is_bare_serial()
+            && !self.definition.scrambled
+            && past.highest.is_none_or(|highest| highest.above < i64::MAX);
+        if !carries_on {
+            self.check_integers_differ(&old)?;
+        }
         let widest = old.definition.highest_max().min(old.format.largest_serial());
         let swept = (past.swept != Period::NONE).then(|| (past.swept.previous(), widest));
         let kept = past.highest.map(|floor| (floor.through, floor.above.min(widest)));
@@ -210,6 +218,21 @@ impl Rules {
         let above = |serial| if self.definition.scrambled { i64::MAX } else { serial };
         let floors = floors.map(|(serial, through)| StoredFloor { above: above(serial), through });
         Ok(floors.reduce(StoredFloor::join))
+    }
+
+    /// `as_i64`, `INCR` and the routes of Leaf and TinyID drop leading zeros, so numbers that
+    /// differ as text are not enough.
+    fn check_integers_differ(&self, old: &Rules) -> Result<()> {
+        let mut formats = old.narrower.iter().chain([&old.format]);
+        let Some(old) = formats.find(|old| self.format.shares_integers_with(old)) else {
+            return Ok(());
+        };
+        let (old, new) = (&old.pattern, &self.format.pattern);
+        let reason = format!(
+            "has had the format {old}, and without leading zeros {new} could print those numbers \
+             again; give it other text, or a longer format that begins with 1"
+        );
+        Err(Error::conflict(&self.definition.name, reason))
     }
 
     fn printer(&self) -> Printer<'_> {

@@ -4,6 +4,7 @@
 
 mod address;
 mod batcher;
+pub mod fork_gate;
 mod lease;
 #[cfg(feature = "test-util")]
 mod memory;

@@ -37,6 +37,30 @@ fn a_number_is_no_integer_if_another_would_be_the_same_one() {
 }
 
 #[test]
+fn a_name_never_gets_a_format_whose_integers_it_has_had() {
+    for (first, change, sound) in [
+        ("--format {seq:6} --scrambled", "--width 7", "--format 1{seq:7}"),
+        ("--format {seq:6}{check}", "--format {seq:8}", "--format 1{seq:7}"),
+        ("--format {yy}{seq:2} --timezone UTC --reset never", "--format {seq:8}", "--width 3"),
+    ] {
+        let site = Site::sqlite();
+        site.ok(&format!("create n {first}"));
+        site.ok("next n");
+        site.refuses(&format!("alter n {change}"), crate::CONFLICT, "leading zeros");
+        site.ok(&format!("alter n {sound}"));
+    }
+    let site = Site::sqlite();
+    site.ok("create n");
+    site.ok("next n -n 5");
+    site.ok("delete n");
+    for options in ["{seq:8} --scrambled", "{MM}{yy}{seq:3} --timezone UTC"] {
+        site.refuses(&format!("create n --format {options}"), crate::CONFLICT, "leading zeros");
+    }
+    site.ok("create n --format {seq:8}");
+    assert_eq!(site.ok("next n"), ["00000006"]);
+}
+
+#[test]
 fn minutes_in_the_place_of_a_month_are_refused_with_a_hint() {
     let line = "create order --format CO{yy}{mm}-{seq:4} --reset year --timezone UTC";
     Site::sqlite().refuses(line, INVALID, "MM");

@@ -70,3 +70,22 @@ fn a_pattern_imports_every_key_that_matches() {
         idlease.fails(&import("inv:{partition}"), 2, "=NAME");
     }
 }
+
+#[test]
+fn a_key_continues_each_open_period_and_no_fiscal_year_is_guessed() {
+    let (old, idlease) = (Redis::start(), Idlease::sqlite());
+    old.run(&["MSET", "inv:acme", "50", "fy:acme:2027", "50"]);
+    let import = |rest: &str| format!("import incr {} --watch 0 {rest}", old.url());
+    let options = "--timezone UTC --partitioned";
+
+    idlease.ok(&format!("create fiscal --format {{FY}}-{{seq}} --year-starts 04-01 {options}"));
+    idlease.fails(&import("fy:{partition}:{yyyy}=fiscal"), 2, "either of two");
+    idlease.ok(&import("fy:{partition}:2027=fiscal"));
+    assert!(idlease.ok("next fiscal --partition acme").ends_with("-51\n"));
+
+    idlease.ok(&format!("create monthly --format {{yyyyMM}}-{{seq}} --backdate 45d {options}"));
+    idlease.ok(&import("inv:{partition}=monthly"));
+    let earlier = (Timestamp::now() - std::time::Duration::from_secs(40 * 86_400)).to_string();
+    let next = format!("next monthly --partition acme --date {}", &earlier[..10]);
+    assert!(idlease.ok(&next).ends_with("-51\n"));
+}

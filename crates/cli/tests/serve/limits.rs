@@ -116,3 +116,55 @@ fn the_status_page_says_how_many_rows_it_leaves_out() {
         page.contains(">2 more are not shown") && page.matches(">sound<").count() == 500
     });
 }
+
+#[test]
+fn peers_that_never_read_their_replies_hold_a_bounded_amount() {
+    let site = Site::sqlite();
+    site.run(&format!("create long --format {}{{seq}}", "x".repeat(200)));
+    site.run("create orders");
+    let server = site.serve("");
+    let mut deaf = [(); 100].map(|()| Connection::to(server.port));
+    for each in &mut deaf {
+        each.send("POST /v1/sequences/long/next?count=100000", &[], "");
+    }
+    deaf.iter_mut().for_each(Connection::await_reply);
+    assert!(server.peak_memory() < 400, "{} MB", server.peak_memory());
+
+    server.next("long", 100_000).problem(503, "busy");
+    assert_eq!(server.next("orders", 2).ids(), ["1", "2"]);
+    drop(deaf);
+    let mut reply = None;
+    wait_until("there is room again", PATIENCE, || {
+        reply.insert(server.next("long", 100_000)).status == 200
+    });
+    assert!(reply.unwrap().ids()[0].ends_with("x500001"), "a refusal takes nothing");
+}
+
+#[test]
+fn a_hangup_reads_the_tokens_again_unless_they_are_bad() {
+    let site = Site::sqlite();
+    site.run("create orders");
+    site.write("tokens", "old take orders # the shop\n\"kept\" take orders\n");
+    let server = site.serve("--tokens tokens");
+    let status = |token: &str| {
+        let login = format!("Authorization: Bearer {token}");
+        server.ask_with("POST /v1/sequences/orders/next", &[&login], "").status
+    };
+    let [mut old, mut kept] = ["old", "kept"].map(|token| {
+        let url = format!("redis://:{token}@127.0.0.1:{}", server.resp_port);
+        redis::Client::open(url).unwrap().get_connection().unwrap()
+    });
+    assert_eq!(["old", "kept", "new"].map(status), [200, 200, 401]);
+
+    site.write("tokens", "new take orders\n'kept' take orders\n");
+    server.hang_up();
+    wait_until("the new token works", PATIENCE, || status("new") == 200);
+    assert_eq!(["old", "kept"].map(status), [401, 200]);
+    let take = redis::cmd("INCR").arg("orders").clone();
+    assert!(take.exec(&mut old).is_err() && take.exec(&mut kept).is_ok());
+
+    site.write("tokens", "");
+    server.hang_up();
+    wait_until("it warns", PATIENCE, || server.log().contains("keeping the tokens"));
+    assert_eq!(["old", "new"].map(status), [401, 200]);
+}

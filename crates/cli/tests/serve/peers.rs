@@ -71,3 +71,17 @@ fn tinyid_segments_keep_the_stride_and_reach_the_last_id() {
     }
     assert_eq!(ids, (2..=3010).step_by(3).collect::<Vec<_>>());
 }
+
+#[test]
+fn tinyid_takes_a_form_and_an_empty_batch_size() {
+    let site = Site::sqlite();
+    site.run("create ids");
+    site.write("tokens", "t0ken take ids");
+    let server = site.serve("--tokens tokens");
+    let form = ["Content-Type: application/x-www-form-urlencoded;charset=UTF-8"];
+    let ask = |query: &str, body| {
+        server.ask_with(&format!("POST /tinyid/id/nextIdSimple{query}"), &form, body).body
+    };
+    assert_eq!(ask("", "token=t0ken&bizType=ids&batchSize=2"), "1,2");
+    assert_eq!(ask("?token=t0ken&batchSize=", "bizType=ids"), "3");
+}

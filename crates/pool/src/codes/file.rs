@@ -8,7 +8,8 @@ use idlease_client::{Error, Result};
 
 use super::{
     Codes, Collector, at_line,
-    rows::{Rows, line_breaks},
+    edges::{self, EDGE},
+    rows::{Rows, Text, line_breaks},
 };
 
 /// The largest file, in bytes.
@@ -16,22 +17,16 @@ pub const MAX_FILE: usize = 1 << 30;
 
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 
-/// How many rows may stand above the header.
-const TITLE_ROWS: usize = 20;
-
-/// One of these in the first rows is hardly a code.
-const HEADINGS: [&str; 9] =
-    ["code", "codes", "coupon", "coupon code", "id", "serial", "sku", "voucher", "voucher code"];
-
 /// What a spreadsheet saves for a formula that has failed.
 const FAILED_FORMULAS: [&str; 7] =
     ["#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"];
 
 impl Codes {
-    /// Reads one code a line, or the `column` of a CSV that has this heading.
+    /// Reads one code a line, or the `column` of a CSV that has this heading or number.
     ///
     /// The text is UTF-8, or UTF-16 with a byte order mark. Blank lines, and spaces and quotes
-    /// around a code, are dropped.
+    /// around a code, are dropped. Lines at either end that do not look like the codes between them
+    /// are [skipped](Codes::skipped) if they surely are none, and otherwise refused.
     ///
     /// ```
     /// let codes = idlease_pool::Codes::read(&b"Value;Code\r\n5;007\r\n"[..], Some("code"))?;
@@ -42,18 +37,56 @@ impl Codes {
     /// # Errors
     /// `Invalid`, with the line and the cause.
     pub fn read(file: impl Read, column: Option<&str>) -> Result<Codes> {
-        let bytes = read_up_to(file, MAX_FILE)?;
-        let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
-        if let Some(at) = text.find(|c| c == '\0' || (is_damaged && c == '\u{fffd}')) {
-            let reason = "is not UTF-8 text; save the file as \"CSV UTF-8\", or as text in UTF-8";
-            return Err(at_line(1 + line_breaks(&text[..at]), reason));
+        let (codes, has_header) = read_file(file, column, true)?;
+        edges::trim(codes, has_header)
+    }
+
+    /// Like [`Codes::read`], on your word that the lines at either end are codes too.
+    ///
+    /// # Errors
+    /// `Invalid`, with the line and the cause.
+    pub fn read_as_is(file: impl Read, column: Option<&str>) -> Result<Codes> {
+        Ok(read_file(file, column, false)?.0)
+    }
+}
+
+/// The codes, and whether they stood under a heading.
+fn read_file(file: impl Read, column: Option<&str>, has_comments: bool) -> Result<(Codes, bool)> {
+    let bytes = read_up_to(file, MAX_FILE)?;
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+    let advice = "save the file as \"CSV UTF-8\", or as text in UTF-8";
+    if let Some(at) = text.find(|c| c == '\0' || (is_damaged && c == '\u{fffd}')) {
+        return Err(at_line(1 + line_breaks(&text[..at]), format!("is not UTF-8 text; {advice}")));
+    }
+    if text.trim_start().starts_with('<') && text.contains("</") {
+        return Err(Error::Invalid(format!("the file is XML or HTML; {advice}")));
+    }
+    let mut codes = Collector::default();
+    let has_heading = column.is_some_and(|column| column.parse::<u8>().is_err());
+    let text = match has_comments && !has_heading {
+        true => after_comments(&text, &mut codes.skipped),
+        false => Text { rest: &text, line: 1 },
+    };
+    match column.map(|column| (column, column.parse::<u8>())) {
+        Some((_, Ok(number))) => read_numbered_column(text, number.into(), &mut codes)?,
+        Some((heading, _)) => read_column(text, heading, &mut codes)?,
+        None => read_lines(text, &mut codes)?,
+    }
+    Ok((codes.finish()?, has_heading))
+}
+
+/// Passes over the first lines that are `#` and a space, or `#` alone. They need not be sound CSV.
+fn after_comments<'a>(whole: &'a str, skipped: &mut Vec<u32>) -> Text<'a> {
+    let mut text = Text { rest: whole, line: 1 };
+    loop {
+        let start = text.rest.trim_start();
+        let (first, _) = start.split_once(['\r', '\n']).unwrap_or((start, ""));
+        if first.split([' ', '\t']).next() != Some("#") {
+            return text;
         }
-        let mut codes = Collector::default();
-        match column {
-            Some(column) => read_column(&text, column, &mut codes)?,
-            None => read_lines(&text, &mut codes)?,
-        }
-        codes.finish()
+        text.line += line_breaks(&text.rest[..text.rest.len() - start.len()]);
+        skipped.push(text.line);
+        text.rest = &start[first.len()..];
     }
 }
 
@@ -66,37 +99,54 @@ fn read_up_to(file: impl Read, limit: usize) -> Result<Vec<u8>> {
     }
 }
 
-fn read_lines(text: &str, codes: &mut Collector) -> Result<()> {
+fn read_lines(text: Text, codes: &mut Collector) -> Result<()> {
     // A bar is at home in a code, and no spreadsheet writes one.
-    let is_unquoted = |each| text.split('"').step_by(2).any(|outside| outside.contains(each));
+    let is_unquoted = |each| text.rest.split('"').step_by(2).any(|outside| outside.contains(each));
     let delimiter = DELIMITERS.into_iter().find(|&each| each != '|' && is_unquoted(each));
     let mut rows = Rows::new(text, delimiter.unwrap_or(','));
     while let Some(line) = rows.advance()? {
         let mut cells = rows.cells().filter(|cell| !cell.is_empty());
         let (Some(code), None) = (cells.next(), cells.next()) else {
-            let reason = "has several columns; name the codes' column, or put the code in quotes";
+            let reason = "has several columns; give the heading or number of the codes' column, or put the code in quotes";
             return Err(at_line(line, reason));
         };
-        let is_common = |cell: &&str| HEADINGS.iter().any(|heading| is_heading(cell, heading));
-        if codes.lines.len() < TITLE_ROWS
-            && let Some(heading) = code.split('|').find(is_common)
-        {
-            let reason =
-                format!("has the heading {heading:?}; name it as the column, or remove it");
-            return Err(at_line(line, reason));
-        }
-        // Excel's hint, `sep=;`.
-        if !(line == 1 && code.strip_prefix("sep=").is_some_and(|rest| rest.len() <= 1)) {
+        if !is_excel_hint(line, code) {
             push(codes, line, code)?;
         }
     }
     Ok(())
 }
 
-fn read_column(text: &str, column: &str, codes: &mut Collector) -> Result<()> {
+/// Whether this cell is the `sep=;` that tells Excel the delimiter.
+fn is_excel_hint(line: u32, cell: &str) -> bool {
+    line == 1 && cell.strip_prefix("sep=").is_some_and(|rest| rest.len() <= 1)
+}
+
+/// Reads the column of this number, from 1. The delimiter is the one that is in most of the first rows.
+fn read_numbered_column(text: Text, number: usize, codes: &mut Collector) -> Result<()> {
+    let Some(place) = number.checked_sub(1) else {
+        return Err(Error::Invalid("columns are counted from 1".to_owned()));
+    };
+    let split_rows = |&delimiter: &char| {
+        let mut rows = Rows::new(text, delimiter);
+        let widths = (0..EDGE).map_while(|_| rows.advance().ok()?.map(|_| rows.cells().count()));
+        widths.filter(|&width| width > 1).count()
+    };
+    // Where they tie, the others are less likely than a comma to be part of a cell.
+    let delimiter = ['|', ',', ';', '\t'].into_iter().max_by_key(split_rows).unwrap_or(',');
+    let mut rows = Rows::new(text, delimiter);
+    while let Some(line) = rows.advance()? {
+        if !is_excel_hint(line, rows.cells().next().unwrap_or_default()) {
+            push(codes, line, rows.cells().nth(place).unwrap_or_default())?;
+        }
+    }
+    Ok(())
+}
+
+fn read_column(text: Text, column: &str, codes: &mut Collector) -> Result<()> {
     let tables = DELIMITERS.into_iter().rev().filter_map(|each| find_header(text, each, column));
     let Some((mut rows, line)) = tables.max_by_key(|(rows, _)| rows.cells().count()) else {
-        let reason = format!("no heading {column:?} is in the first {TITLE_ROWS} rows");
+        let reason = format!("no heading {column:?} is in the first {EDGE} rows");
         return Err(Error::Invalid(reason));
     };
     let header: Vec<String> = rows.cells().map(str::to_owned).collect();
@@ -130,9 +180,9 @@ fn read_column(text: &str, column: &str, codes: &mut Collector) -> Result<()> {
 }
 
 /// The rows, at the one that has the heading, and its line.
-fn find_header<'a>(text: &'a str, delimiter: char, column: &str) -> Option<(Rows<'a>, u32)> {
+fn find_header<'a>(text: Text<'a>, delimiter: char, column: &str) -> Option<(Rows<'a>, u32)> {
     let mut rows = Rows::new(text, delimiter);
-    for _ in 0..TITLE_ROWS {
+    for _ in 0..EDGE {
         let line = rows.advance().ok()??;
         if rows.cells().any(|cell| is_heading(cell, column)) {
             return Some((rows, line));

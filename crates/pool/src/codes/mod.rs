@@ -2,6 +2,7 @@
 //!
 //! Codes may be secret, so errors name lines and never quote them.
 
+mod edges;
 mod file;
 mod rows;
 
@@ -23,12 +24,14 @@ const LISTED: usize = 20;
 pub struct Codes {
     pub(crate) list: List,
     lines: Vec<u32>,
+    skipped: Vec<u32>,
 }
 
 #[derive(Default)]
 struct Collector {
     packer: Packer,
     lines: Vec<u32>,
+    skipped: Vec<u32>,
 }
 
 impl Collector {
@@ -57,7 +60,7 @@ impl Collector {
         if self.lines.is_empty() {
             return Err(Error::Invalid("there are no codes to load".to_owned()));
         }
-        Ok(Codes { list: self.packer.finish(), lines: self.lines })
+        Ok(Codes { list: self.packer.finish(), lines: self.lines, skipped: self.skipped })
     }
 }
 
@@ -79,6 +82,11 @@ impl Codes {
     /// The codes, in order.
     pub fn list(&self) -> &List {
         &self.list
+    }
+
+    /// The lines that [`Codes::read`] took for comments, a title or a footer.
+    pub fn skipped(&self) -> &[u32] {
+        &self.skipped
     }
 
     /// Refuses codes that stand twice, or that are among the `earlier` ones.

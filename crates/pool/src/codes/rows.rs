@@ -1,6 +1,6 @@
 //! The rows of a table that are not blank, each with its line as an editor shows it.
 
-use std::io::Read;
+use std::io::{Chain, Read, Take};
 
 use csv::{ReaderBuilder, StringRecord};
 use idlease_client::Result;
@@ -10,9 +10,19 @@ use super::at_line;
 /// A row that is put after the text. A quote that is never closed swallows it.
 const END: &str = "\n\0";
 
+/// The longest row, in bytes. Each of its cells takes memory, even an empty one.
+const MAX_ROW: usize = 1 << 20;
+
+/// What is left of a file, and the line that it begins in.
+#[derive(Clone, Copy)]
+pub(super) struct Text<'a> {
+    pub rest: &'a str,
+    pub line: u32,
+}
+
 pub(super) struct Rows<'a> {
     text: &'a str,
-    reader: csv::Reader<std::io::Chain<&'a [u8], &'static [u8]>>,
+    reader: csv::Reader<Take<Chain<&'a [u8], &'static [u8]>>>,
     row: StringRecord,
     /// Where the row begins: its byte, and its line.
     start: usize,
@@ -20,11 +30,11 @@ pub(super) struct Rows<'a> {
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(text: &'a str, delimiter: char) -> Rows<'a> {
+    pub fn new(Text { rest: text, line }: Text<'a>, delimiter: char) -> Rows<'a> {
         let mut builder = ReaderBuilder::new();
         builder.has_headers(false).flexible(true).delimiter(delimiter as u8);
-        let reader = builder.from_reader(text.as_bytes().chain(END.as_bytes()));
-        Rows { text, reader, row: StringRecord::new(), start: 0, line: 1 }
+        let reader = builder.from_reader(text.as_bytes().chain(END.as_bytes()).take(0));
+        Rows { text, reader, row: StringRecord::new(), start: 0, line }
     }
 
     /// Moves to the next row, and returns its line.
@@ -34,7 +44,13 @@ impl<'a> Rows<'a> {
             let start = self.text.len() - rest.trim_start_matches(['\r', '\n']).len();
             self.line += line_breaks(&self.text[self.start..start]);
             self.start = start;
+            let blank = rest.len() - (self.text.len() - start);
+            self.reader.get_mut().set_limit((blank + MAX_ROW) as u64);
             let read = self.reader.read_record(&mut self.row);
+            if self.reader.get_ref().limit() == 0 {
+                let reason = "begins a row of over 1 MiB, or opens a quote that is never closed";
+                return Err(at_line(self.line, reason));
+            }
             if !read.map_err(|error| at_line(self.line, error))? || self.row.as_slice() == "\0" {
                 return Ok(None);
             }

@@ -47,9 +47,9 @@ fn what_could_be_misread_is_refused_with_its_line() {
         (b"\r\n \r\n", None, "no codes"),
         (b"a\r\n\r\nb,5\r\n", None, "line 3 has several columns"),
         (b"\"a,1\";5\n\"b\";6\n", None, "line 1 has several columns"),
-        (b"Code\na\n", None, "line 1 has the heading"),
-        (b"Spring\n\ncode\na\n", None, "line 3 has the heading"),
-        (b"code|value\na|5\n", None, "line 1 has the heading"),
+        (b"Code\na\n", None, "line 1 does not look like"),
+        (b"Spring\n\ncode\na1\n", None, "lines 1, 3 do not look like"),
+        (b"code|value\na|5\n", None, "line 1 does not look like"),
         (b"1.23457e+017\n", None, "line 1 is a number that a spreadsheet has rounded"),
         (b"a\n#N/A\n", None, "line 2 is #N/A"),
         (
@@ -83,4 +83,55 @@ fn the_header_is_looked_for_in_twenty_rows() {
         |titles| Codes::read(format!("{}code\n1", "t\n".repeat(titles)).as_bytes(), Some("code"));
     assert_eq!(read(19).unwrap().list().len(), 1);
     assert_fails(read(20), "in the first 20 rows");
+}
+
+#[test]
+fn what_stands_around_the_codes_is_skipped_or_refused() {
+    let codes = "K7Q2M9X4\nB3Z8W1P6\n";
+    let (all, rows) = (codes.lines(), codes.replace('\n', ",https://example.com/r\n"));
+    for (file, column, skipped) in [
+        (format!("# Roll 0, \"5 days\r\n#\n\n# Bits 16\n{codes}"), None, &[1, 2, 4][..]),
+        (format!("Promotion code\n{codes}Total: 2 codes\n"), None, &[1, 4]),
+        (rows.clone(), Some("1"), &[]),
+        (format!("Promotion code,Link\n{rows}"), Some("1"), &[1]),
+        ("sep=;\n1,5;K7Q2M9X4\n2,5;B3Z8W1P6".to_owned(), Some("2"), &[]),
+    ] {
+        let read = Codes::read(file.as_bytes(), column).unwrap();
+        assert!(read.list().iter().eq(all.clone()), "{file}");
+        assert_eq!(read.skipped(), skipped, "{file}");
+    }
+    for (file, column, reason) in [
+        (format!("Gutschein\n{codes}"), None, "line 1 does not look"),
+        (format!("Vouchers\n{codes}"), None, "line 1 does not look"),
+        (format!("CODE\n{codes}-----\n"), None, "lines 1, 4 do not look"),
+        (format!("兑换码\n{codes}"), None, "line 1 does not look"),
+        (format!("codes_2027.txt\n{codes}"), None, "line 1 does not look"),
+        (format!("code,link\n{rows}"), Some("1"), "line 1 does not look"),
+        (format!("code,link\n{rows}Total,2\n"), Some("code"), "line 4 does not look"),
+    ] {
+        assert_fails(Codes::read(file.as_bytes(), column), reason);
+        assert!(Codes::read_as_is(file.as_bytes(), column).unwrap().list().len() > 2, "{file}");
+    }
+}
+
+#[test]
+fn codes_of_one_kind_are_all_kept_however_many() {
+    for count in [1, 2, 3, 10, 21, 40, 41, 100] {
+        for code in [|n| format!("{n}"), |n| format!("GIFT-{n}"), |n| format!("AB {n:04}")] {
+            let code: fn(usize) -> String = code;
+            let file: Vec<_> = (1..=count).map(code).collect();
+            let read = Codes::read(file.join("\n").as_bytes(), None).unwrap();
+            assert!(read.list().iter().eq(&file), "{file:?}");
+        }
+    }
+}
+
+#[test]
+fn markup_and_an_endless_row_are_refused() {
+    let sheet = "<?xml version=\"1.0\"?>\n<Row>\n<Cell>K7Q2M9X4</Cell>\n</Row>\n";
+    assert_fails(Codes::read_as_is(sheet.as_bytes(), None), "XML");
+    let commas = format!("a\n{}", ",".repeat(2 << 20));
+    assert_fails(Codes::read(commas.as_bytes(), None), "line 2 begins a row of over 1 MiB");
+    let blank = format!("a\n{}b", "\n".repeat(2 << 20));
+    assert_eq!(Codes::read(blank.as_bytes(), None).unwrap().list().len(), 2);
 }

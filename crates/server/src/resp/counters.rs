@@ -45,6 +45,10 @@ impl<'a> Counters<'a> {
         Counters { app, caller, last: None }
     }
 
+    pub fn has_outdated_rights(&self) -> bool {
+        self.caller.is_outdated(&self.app.options)
+    }
+
     /// Takes `count` numbers that are integers.
     pub async fn integers(&mut self, key: Key<'_>, count: u64) -> Result<NumberBatch, Problem> {
         loop {
@@ -147,7 +151,7 @@ impl<'a> Counters<'a> {
 fn advise_next(error: Error) -> Error {
     match error {
         Error::Conflict { name, reason } if reason.starts_with("has n") => Error::Conflict {
-            reason: format!("{reason}; take them with NEXT {name} [COUNT]"),
+            reason: format!("{reason}; take them with NEXT and the same key"),
             name,
         },
         other => other,

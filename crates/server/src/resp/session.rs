@@ -28,16 +28,16 @@ pub(super) struct Session<'a> {
     app: &'a App,
     /// `None` until it has logged in, where it must.
     counters: Option<Counters<'a>>,
-    transaction: Option<Transaction<'a>>,
+    transaction: Option<Transaction>,
 }
 
 /// The commands since `MULTI`.
-struct Transaction<'a> {
+struct Transaction {
     queued: Vec<u8>,
     count: u64,
     /// Whether one was refused, so that none runs.
     is_spoiled: bool,
-    share: Share<'a>,
+    share: Share,
 }
 
 /// Why a command gave no usual reply.
@@ -75,7 +75,10 @@ impl<'a> Session<'a> {
     }
 
     /// Answers each whole command that was read. Returns whether the connection stays open.
-    pub async fn answer_all(&mut self, wire: &mut Wire<'_>) -> io::Result<bool> {
+    pub async fn answer_all(&mut self, wire: &mut Wire) -> io::Result<bool> {
+        if self.counters.as_ref().is_some_and(Counters::has_outdated_rights) {
+            return Ok(false);
+        }
         let (mut input, mut done) = (std::mem::take(&mut wire.input), 0);
         loop {
             let rest = &input[done..];
@@ -122,7 +125,7 @@ impl<'a> Session<'a> {
         Ok(true)
     }
 
-    async fn execute(&mut self, wire: &mut Wire<'_>) -> io::Result<()> {
+    async fn execute(&mut self, wire: &mut Wire) -> io::Result<()> {
         let Some(transaction) = self.transaction.take().filter(|each| !each.is_spoiled) else {
             wire.replies.raw("-EXECABORT Transaction discarded because of previous errors.\r\n");
             return Ok(());
@@ -144,7 +147,7 @@ impl<'a> Session<'a> {
         &mut self,
         command: Result<Command<'_>, Problem>,
         (bytes, length): (&[u8], usize),
-        wire: &mut Wire<'_>,
+        wire: &mut Wire,
     ) -> io::Result<usize> {
         let mut count = 1;
         let outcome = match (command, &mut self.counters) {
@@ -181,11 +184,7 @@ impl<'a> Session<'a> {
         Ok(count * length)
     }
 
-    async fn answer_other(
-        &mut self,
-        command: Command<'_>,
-        wire: &mut Wire<'_>,
-    ) -> Result<(), Failure> {
+    async fn answer_other(&mut self, command: Command<'_>, wire: &mut Wire) -> Result<(), Failure> {
         match command {
             Command::Auth(token) if self.log_in(token, wire) => wire.replies.fixed(OK),
             Command::Auth(_) => {}
@@ -198,7 +197,7 @@ impl<'a> Session<'a> {
     async fn answer_logged_in(
         &mut self,
         command: Command<'_>,
-        wire: &mut Wire<'_>,
+        wire: &mut Wire,
     ) -> Result<(), Failure> {
         let counters = self.counters.as_mut().ok_or_else(needs_login)?;
         match command {
@@ -245,7 +244,7 @@ impl<'a> Session<'a> {
     }
 
     /// Returns whether the token is known. If not, that is the reply.
-    fn log_in(&mut self, token: &[u8], wire: &mut Wire<'_>) -> bool {
+    fn log_in(&mut self, token: &[u8], wire: &mut Wire) -> bool {
         let caller = Caller::with_token(&self.app.options, Some(token));
         let logged_in = caller.map(|caller| self.counters = Some(Counters::new(self.app, caller)));
         logged_in
@@ -257,7 +256,7 @@ impl<'a> Session<'a> {
         &mut self,
         version: Option<&[u8]>,
         token: Option<&[u8]>,
-        wire: &mut Wire<'_>,
+        wire: &mut Wire,
     ) -> Result<(), Problem> {
         if !matches!(version, None | Some(b"2" | b"3")) {
             wire.replies.raw("-NOPROTO unsupported protocol version\r\n");
@@ -287,9 +286,9 @@ impl<'a> Session<'a> {
     }
 }
 
-impl Transaction<'_> {
+impl Transaction {
     /// Adds the command of these bytes, or refuses it and with it all the others.
-    fn queue(&mut self, command: Result<Command<'_>, Problem>, bytes: &[u8], wire: &mut Wire<'_>) {
+    fn queue(&mut self, command: Result<Command<'_>, Problem>, bytes: &[u8], wire: &mut Wire) {
         let (needed, capacity) = (self.queued.len() + bytes.len(), self.queued.capacity());
         let queued = command.and_then(|command| match command {
             Command::Multi | Command::Hello { .. } | Command::Auth(_) => {
@@ -322,7 +321,7 @@ async fn increase(
     counters: &mut Counters<'_>,
     key: Key<'_>,
     count: usize,
-    wire: &mut Wire<'_>,
+    wire: &mut Wire,
 ) -> Result<(), Problem> {
     let (numbers, before) = (counters.integers(key, count as u64).await?, wire.replies.bytes.len());
     let write = |_, number: Number| number.as_i64().inspect(|&id| wire.replies.integer(id));

@@ -21,7 +21,7 @@ const READ: usize = 16 * 1024;
 /// An idle connection is probed after this long, so that a peer which has vanished is noticed.
 const PROBE_AFTER: Duration = Duration::from_secs(300);
 
-pub(super) struct Wire<'a> {
+pub(super) struct Wire {
     stream: TcpStream,
     patience: Duration,
     /// What was read, from the first command that has no reply.
@@ -30,12 +30,12 @@ pub(super) struct Wire<'a> {
     due: Option<Instant>,
     /// What was read while the peer took no replies. Many clients send a whole pipeline first.
     ahead: Vec<u8>,
-    share: Share<'a>,
+    share: Share,
     pub replies: Replies,
 }
 
-impl<'a> Wire<'a> {
-    pub fn new(app: &'a App, stream: TcpStream) -> Wire<'a> {
+impl Wire {
+    pub fn new(app: &App, stream: TcpStream) -> Wire {
         let _ =
             SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(PROBE_AFTER));
         let (input, due, ahead, replies) = Default::default();

@@ -8,6 +8,7 @@ mod partitions;
 mod peers;
 mod pools;
 mod print;
+mod room;
 mod schema;
 mod segments;
 mod sequences;
@@ -91,6 +92,9 @@ impl Routes {
             Some(name) => next::direct(&self.app, recent, name, &request).await.into_response(),
             None => self.router.clone().call(request.map(Body::new)).await.into_response(),
         };
+        if room::is_large(&response) {
+            response = Box::pin(room::hold(&self.app, response)).await.into_response();
+        }
         response
             .headers_mut()
             .insert(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });

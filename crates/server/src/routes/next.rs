@@ -17,6 +17,7 @@ use utoipa_axum::routes;
 use super::{
     Documented,
     print::{Ids, Style},
+    room::Room,
     schema::InPath,
 };
 use crate::{
@@ -29,6 +30,12 @@ use crate::{
 
 /// The most IDs in one reply.
 pub(crate) const MAX_COUNT: u64 = 100_000;
+
+/// So few numbers make a small reply, whatever their format.
+const FEW: u64 = 16;
+
+/// The longest ID, with its punctuation.
+pub(super) const ID_LENGTH: usize = 22;
 
 pub(super) fn routes() -> Documented {
     Documented::new().routes(routes!(next))
@@ -112,12 +119,32 @@ async fn take(
     let partition = partition.as_deref();
     caller.must_in(app, Role::Take, name, partition).await?;
     let count = check_count(count.unwrap_or(1), MAX_COUNT)?;
+    let room = match count > FEW {
+        true => Some(Box::pin(reserve(app, name, partition, count)).await?),
+        false => None,
+    };
     let taken = match date {
         None => recent.take(app, name, partition, count).await,
         Some(date) => Box::pin(take_on(app, name, partition, parse_date(&date)?, count)).await,
     };
     let batch = taken.map_err(|error| app.refusal(name, error))?;
-    Ok(Style::accepted(headers).reply(batch, partition))
+    let reply = Style::accepted(headers).reply(batch, partition);
+    Ok(match room {
+        Some(room) => room.around(reply),
+        None => reply,
+    })
+}
+
+async fn reserve(
+    app: &App,
+    name: &str,
+    partition: Option<&str>,
+    count: u64,
+) -> Result<Room, Problem> {
+    let numbers = app.numbers(name, None).await?;
+    let format = numbers.definition().format.as_deref();
+    let text = format.map_or(0, |format| format.len() + partition.map_or(0, str::len));
+    Room::reserve(app, count as usize * (text + ID_LENGTH))
 }
 
 async fn take_on(

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use axum::{
     Json, Router,
-    extract::State,
-    http::{HeaderMap, StatusCode, Uri},
+    extract::{FromRequest, Request, State},
+    http::StatusCode,
     response::{IntoResponse, Response},
     routing::any,
 };
@@ -18,8 +18,8 @@ use super::{next::MAX_COUNT, segments};
 use crate::{
     app::App,
     caller::Caller,
-    extract::{Name, Query},
-    problem::Problem,
+    extract::{Name, query_and_form},
+    problem::{Kind, Problem},
     tokens::Role,
 };
 
@@ -31,24 +31,19 @@ type Shared = State<Arc<App>>;
 pub(super) fn routes() -> Router<Arc<App>> {
     Router::new()
         .route("/api/segment/get/{name}", any(leaf))
-        .route(
-            "/tinyid/id/nextId",
-            any(async |app, uri, headers| enveloped(next_ids(app, uri, headers).await)),
-        )
+        .route("/tinyid/id/nextId", any(async |app, query| enveloped(next_ids(app, query).await)))
         .route(
             "/tinyid/id/nextIdSimple",
-            any(async |app, uri, headers| {
-                commas(&next_ids(app, uri, headers).await.unwrap_or_default())
-            }),
+            any(async |app, query| commas(&next_ids(app, query).await.unwrap_or_default())),
         )
         .route(
             "/tinyid/id/nextSegmentId",
-            any(async |app, uri, headers| enveloped(next_segment(app, uri, headers).await)),
+            any(async |app, query| enveloped(next_segment(app, query).await)),
         )
         .route(
             "/tinyid/id/nextSegmentIdSimple",
-            any(async |app, uri, headers| {
-                let segment = next_segment(app, uri, headers).await;
+            any(async |app, query| {
+                let segment = next_segment(app, query).await;
                 segment.map_or(String::new(), |each| {
                     commas(&[
                         each.current_id,
@@ -99,21 +94,29 @@ struct TinyQuery {
     #[serde(default)]
     biz_type: String,
     token: Option<String>,
-    batch_size: Option<i64>,
+    batch_size: Option<String>,
 }
 
-impl TinyQuery {
-    fn authorized(app: &App, uri: &Uri, headers: &HeaderMap) -> Result<TinyQuery, Problem> {
-        let query: TinyQuery = Query::of(uri)?;
-        let caller = Caller::new(&app.options, headers, query.token.as_deref())?;
+/// A request's parameters, from its query or its form, if its sender may take what they name.
+type Asked = Result<TinyQuery, Problem>;
+
+impl FromRequest<Arc<App>> for TinyQuery {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> Asked {
+        let (head, body) = request.into_parts();
+        let query: TinyQuery = query_and_form(app, &head, body).await?;
+        let caller = Caller::new(&app.options, &head.headers, query.token.as_deref())?;
         caller.must(Role::Take, &query.biz_type)?;
         Ok(query)
     }
 }
 
-async fn next_ids(State(app): Shared, uri: Uri, headers: HeaderMap) -> Result<Vec<i64>, Problem> {
-    let query = TinyQuery::authorized(&app, &uri, &headers)?;
-    let count = query.batch_size.unwrap_or(1).clamp(0, MAX_COUNT as i64);
+async fn next_ids(State(app): Shared, query: Asked) -> Result<Vec<i64>, Problem> {
+    let query = query?;
+    let size = query.batch_size.filter(|size| !size.is_empty()).map(|size| size.parse::<i64>());
+    let size = size.transpose().map_err(|_| Kind::Malformed.because("batchSize is no integer"))?;
+    let count = size.unwrap_or(1).clamp(0, MAX_COUNT as i64);
     Ok(integers(&app, &query.biz_type, count as u64).await?)
 }
 
@@ -128,12 +131,8 @@ struct TinySegment {
     remainder: i64,
 }
 
-async fn next_segment(
-    State(app): Shared,
-    uri: Uri,
-    headers: HeaderMap,
-) -> Result<TinySegment, Problem> {
-    let query = TinyQuery::authorized(&app, &uri, &headers)?;
+async fn next_segment(State(app): Shared, query: Asked) -> Result<TinySegment, Problem> {
+    let query = query?;
     let numbers = segments::open(&app, &query.biz_type, None).await?;
     let Definition { start, max, stride, offset, .. } = *numbers.definition();
     let step = ((max - start) / stride / 200).clamp(1, TINYID_STEP);

@@ -2,19 +2,14 @@
 
 use std::sync::Arc;
 
-use axum::{
-    Json,
-    extract::State,
-    http::HeaderMap,
-    response::{IntoResponse, Response},
-};
+use axum::{Json, extract::State, http::HeaderMap, response::Response};
 use idlease_client::{Error, Result};
-use idlease_pool::{Pool, PoolStatus, sequence_name};
+use idlease_pool::{MAX_CODE, Pool, PoolStatus, sequence_name};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::{Documented, next::check_count, print::Style, schema::InPath};
+use super::{Documented, next::check_count, print::Style, room::Room, schema::InPath};
 use crate::{
     app::App,
     caller::Caller,
@@ -89,6 +84,7 @@ async fn draw(
     caller.must(Role::Take, &sequence)?;
     body.count.map(|count| check_count(count, MAX_CODES)).transpose()?;
     let count = check_count(query.count.or(body.count).unwrap_or(1), MAX_CODES)? as usize;
+    let room = Room::reserve(&app, count * MAX_CODE)?;
     let take = async {
         let taken = kept(&app, &name).await?.take(count).await;
         if let Err(Error::NotFound { .. }) = taken {
@@ -98,8 +94,8 @@ async fn draw(
     };
     let codes = app.on(&sequence, take).await?;
     Ok(match Style::accepted(&headers) {
-        Style::Json => Json(Codes { codes }).into_response(),
-        Style::Lines => (codes.join("\n") + "\n").into_response(),
+        Style::Json => room.around(Json(Codes { codes })),
+        Style::Lines => room.around(codes.join("\n") + "\n"),
     })
 }
 

@@ -12,8 +12,7 @@ use idlease_client::NumberBatch;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-/// Room for an ID and its punctuation. A longer number makes the buffer grow.
-const USUAL_LENGTH: usize = 22;
+use super::next::ID_LENGTH;
 
 /// IDs or printed numbers. They are strings, since JavaScript rounds integers above 2^53.
 #[derive(Serialize, ToSchema)]
@@ -61,7 +60,7 @@ impl Style {
                 (const { HeaderValue::from_static("text/plain; charset=utf-8") }, ["", "\n", "\n"])
             }
         };
-        let mut body = Vec::with_capacity(open.len() + batch.len() * USUAL_LENGTH);
+        let mut body = Vec::with_capacity(open.len() + batch.len() * ID_LENGTH);
         body.extend_from_slice(open.as_bytes());
         batch.write_to(&mut body, separator.as_bytes(), u64::MAX);
         body.truncate(body.len() - separator.len());

@@ -110,13 +110,13 @@ fn a_name_keeps_its_key_through_deletion_and_shuns_what_it_printed_in_the_clear(
 
 #[test]
 fn a_scrambled_serial_widens_at_once_and_its_old_numbers_still_read() {
-    let (client, numbers) = opened_on("2027-01-04", undated("{seq:6}").scrambled().start(999_999));
+    let (client, numbers) = opened_on("2027-01-04", undated("1{seq:6}").scrambled().start(999_999));
     let last = next(&numbers);
     assert_refused(numbers.next_blocking(), "exhausted");
     let _ = block_on(client.alter("n", Alteration::Width(7))).unwrap();
     let wider = next(&numbers);
     let read = [&last, &wider].map(|text| (text.len(), numbers.parse(text).unwrap().serial()));
-    assert_eq!(read, [(6, 999_999), (7, 1_000_000)]);
+    assert_eq!(read, [(7, 999_999), (8, 1_000_000)]);
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn without_backdating_only_the_present_period_is_open() {
 
 #[test]
 fn periods_of_which_an_adopted_or_deleted_series_says_nothing_are_closed() {
-    let (_client, numbers) = opened_on("2027-01-04", monthly().above("270103-7"));
+    let (_client, numbers) = opened_on("2027-01-04", monthly().above("serial:7"));
     assert_eq!(next(&numbers), "270104-8");
     assert_refused(on(&numbers, "2026-12-31"), "closed");
 

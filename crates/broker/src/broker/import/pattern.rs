@@ -38,13 +38,19 @@ pub(super) async fn read(
                 "a pattern is written like a format without its {{seq}}, and {error}"
             ))
         })?;
-    let (rules, present) = rules_for(format, name, target).await?;
+    let (rules, open) = rules_for(format, name, target).await?;
     if rules.definition().scrambled || !format.has_nested_dates() {
         invalid!(
             "keys can hold only years, months, days and times, and continue no scrambled sequence"
         );
     }
-    let (is_new, present) = (present.is_none(), present.unwrap_or_default());
+    if format.printed == Unit::Year && rules.definition().year_starts.is_some() {
+        invalid!(
+            "the years of \"{name}\" do not begin in January, so a year in a key could be either \
+             of two; write the present one into the pattern as the keys have it"
+        );
+    }
+    let (is_new, (first_open, present)) = (open.is_none(), open.unwrap_or_default());
 
     if router.is_one_node_of_many().await? {
         invalid!("that server has only some keys of its cluster; use a redis+cluster:// URL");
@@ -71,8 +77,9 @@ pub(super) async fn read(
         let at_key = |error| Error::Invalid(format!("cannot import the key {key:?}: {error}"));
         rules.check_partition(partition).map_err(at_key)?;
         let partition = partition.map(|partition| rules.partition_key(partition).into());
-        let period = period_of(fields.date, &rules, present);
-        matches.push((key, CounterId { partition, period, ..CounterId::of(name) }));
+        let id = CounterId { partition, ..CounterId::of(name) };
+        let periods = periods_of(fields.date, &rules, (first_open, present));
+        matches.push((key, (id, periods)));
     }
     if matches.is_empty() {
         return Err(import.absent(pattern));
@@ -82,7 +89,11 @@ pub(super) async fn read(
         Ok::<_, Error>((id, counter_at(router, &key).await?.unwrap_or(0), key))
     });
     let mut counters = BTreeMap::new();
-    for (id, value, key) in values.buffered(KEYS_AT_ONCE).try_collect::<Vec<_>>().await? {
+    let values: Vec<_> = values.buffered(KEYS_AT_ONCE).try_collect().await?;
+    let each_period = values.iter().flat_map(|((id, periods), value, key)| {
+        periods.iter().map(move |&period| (CounterId { period, ..id.clone() }, *value, key))
+    });
+    for (id, value, key) in each_period {
         let limit = rules.limit(id.period);
         if value > limit && id.period >= present {
             invalid!("the key {key:?} is at {value}, above the last serial of \"{name}\", {limit}");
@@ -99,20 +110,20 @@ pub(super) async fn read(
     Ok(Series { record: Record::new(rules.definition().clone()), counters, source: None })
 }
 
-/// The sequence that continues the keys, and its present period if it exists.
+/// The sequence that continues the keys, and its first open and its present period if it exists.
 async fn rules_for(
     format: &Format,
     name: &str,
     target: &Broker,
-) -> Result<(Rules, Option<Period>)> {
+) -> Result<(Rules, Option<(Period, Period)>)> {
     crate::check_name(name)?;
     let here = match target.is_set_up().await? {
         true => target.peek(&CounterId::of(name)).await?,
         false => None,
     };
     if let Some(view) = here.filter(|view| view.record.is_in_service()) {
-        let present = view.current_period();
-        return Ok((view.rules, Some(present)));
+        let open = (view.first_open(), view.current_period());
+        return Ok((view.rules, Some(open)));
     }
     if format.printed != Unit::Never {
         invalid!(
@@ -122,13 +133,21 @@ async fn rules_for(
     Ok((Rules::new(&Definition::new(name).partitioned().fold_partitions(true))?, None))
 }
 
-/// The period whose counter continues a key of this date. A key that lasts longer than a period
-/// may have been counted up in the present one.
-fn period_of(date: Period, rules: &Rules, present: Period) -> Period {
-    match date.unit() < rules.reset() {
-        true if present.within(date.unit()) == date => present,
-        _ => rules.cycle().of(date.first(Unit::Second)),
+/// The periods whose counters continue a key of this date. A key that lasts longer than a period
+/// may have been counted up in each that is open.
+fn periods_of(date: Period, rules: &Rules, (first, present): (Period, Period)) -> Vec<Period> {
+    let overlaps = |period: &Period| {
+        let ends = [period.first(Unit::Second), rules.last_date(*period)];
+        ends.iter().any(|end| end.within(date.unit()) == date)
+    };
+    let mut periods = Vec::new();
+    if date.unit() < rules.reset() {
+        periods.extend(rules.periods(first, present).filter(overlaps));
     }
+    if periods.is_empty() {
+        periods.push(rules.cycle().of(date.first(Unit::Second)));
+    }
+    periods
 }
 
 /// `key` with a zero before each digit that stands alone.

@@ -22,7 +22,7 @@ use super::{
 use crate::{
     backoff,
     error::{Error, Result},
-    store::{Address, batcher, redact},
+    store::{Address, batcher, fork_gate::Pass, redact},
 };
 
 /// How long a connection, a statement or a lock may take.
@@ -84,7 +84,8 @@ impl Database {
 
     pub(super) async fn begin(&self, access: Access) -> Result<Transaction<'_>, Failure> {
         let turn = timeout(batcher::PATIENCE, self.turns.acquire()).await;
-        let turn = turn.map_err(|_| batcher::stayed_busy(&self.url))?.ok();
+        let permit = turn.map_err(|_| batcher::stayed_busy(&self.url))?.ok();
+        let turn = (permit, self.pass().await);
         self.check_file()?;
         let begin = access.begin(self.dialect);
         let idle = self.idle.lock().pop();
@@ -105,6 +106,12 @@ impl Database {
             }
             Err(failure) => Err(failure),
         }
+    }
+
+    /// Holds off `fork`, if this is SQLite.
+    async fn pass(&self) -> Option<Pass> {
+        self.file.as_ref()?;
+        Some(Pass::get().await)
     }
 
     async fn connect(&self) -> Result<Session, Failure> {
@@ -145,6 +152,7 @@ impl Database {
 
     pub(super) async fn close(&self) {
         let idle = std::mem::take(&mut *self.idle.lock());
+        let _pass = self.pass().await;
         for session in idle {
             let _ = self.bounded(session.connection.close()).await;
         }

@@ -54,13 +54,16 @@ pub(super) trait Statements: Send {
     ) -> impl Future<Output = Result<Vec<Vec<Datum>>, Failure>> + Send;
 }
 
+/// What a transaction holds while it runs.
+type Turn<'a> = (Option<SemaphorePermit<'a>>, Option<crate::store::fork_gate::Pass>);
+
 /// An open transaction. Dropping it rolls it back, and so does a statement that fails.
 pub(super) struct Transaction<'a> {
     database: &'a Database,
     /// `None` once a statement has failed.
     session: Option<Session>,
     access: Access,
-    _turn: Option<SemaphorePermit<'a>>,
+    _turn: Turn<'a>,
 }
 
 impl<'a> Transaction<'a> {
@@ -68,7 +71,7 @@ impl<'a> Transaction<'a> {
         database: &'a Database,
         session: Session,
         access: Access,
-        turn: Option<SemaphorePermit<'a>>,
+        turn: Turn<'a>,
     ) -> Transaction<'a> {
         Transaction { database, session: Some(session), access, _turn: turn }
     }
