@@ -61,7 +61,7 @@ impl Expanded {
     }
 
     /// Whether the list was one, given how many counters it seemed to name.
-    pub fn is_likely(mut self, counters: usize) -> bool {
+    pub fn seems_likely(mut self, counters: usize) -> bool {
         self.note("");
         counters == 2 && (self.is_announced || (self.pairs > 1 && !self.has_other_group))
     }

@@ -120,7 +120,7 @@ impl InUse {
         if !has_number {
             invalid!("the list holds no number; if none is in use, give the floor 0 instead");
         }
-        if expanded.is_likely(highest.len()) && !self.rules.prints_partition() {
+        if expanded.seems_likely(highest.len()) && !self.rules.prints_partition() {
             invalid!(
                 "the list seems to have a line for each column, as psql's expanded display does; \
                  give each row on one line (psql -X), with no empty lines"
