@@ -347,6 +347,10 @@ mod tests {
         let mut collisions = 0;
         for _ in 0..300 {
             let (old, new) = (format(), format());
+            // Such a pair is refused, and needs no floor.
+            if new.check_integers_differ(&old).is_err() {
+                continue;
+            }
             let printed: HashSet<_> = texts(&old, NOW, 1..=120).into_iter().collect();
             let floor = floor(&old, 120, &new);
             for time in [NOW, NOW + 40 * DAY] {

@@ -222,7 +222,7 @@ impl Rules {
 
     /// `as_i64`, `INCR` and the routes of Leaf and TinyID drop leading zeros, so numbers that
     /// differ as text are not enough.
-    fn check_integers_differ(&self, old: &Rules) -> Result<()> {
+    pub(crate) fn check_integers_differ(&self, old: &Rules) -> Result<()> {
         let mut formats = old.narrower.iter().chain([&old.format]);
         let Some(old) = formats.find(|old| self.format.shares_integers_with(old)) else {
             return Ok(());

@@ -1,6 +1,9 @@
 //! What a person does to the sequence and its stores while processes use them.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use idlease_broker::{
     Broker,
@@ -36,6 +39,9 @@ const FORMATS: [&str; 18] = [
     "{yyyyMMddHHmm}{seq:7}",
     "{yyyyMMddHHmmss}{seq:5}",
 ];
+
+/// Nine hours ahead of UTC.
+const EAST: &str = "Etc/GMT-9";
 
 /// Does what the world's operator does between two faults.
 pub async fn act(world: &Arc<World>) {
@@ -131,10 +137,13 @@ async fn redefine(world: &World, broker: &Broker) {
         let alteration = match fastrand::u8(..6) {
             0 => Alteration::Width(fastrand::u8(3..9)),
             1 => Alteration::Max(1 << fastrand::u8(8..50)),
-            2 => Alteration::Timezone(["Etc/GMT+9", "Etc/GMT-9"][fastrand::usize(..2)].to_owned()),
+            2 => Alteration::Timezone(["Etc/GMT+9", EAST][fastrand::usize(..2)].to_owned()),
             3 => Alteration::FormatAndTimezone(format, "UTC".to_owned()),
             _ => Alteration::Format(format),
         };
+        if matches!(&alteration, Alteration::Timezone(zone) if zone == EAST) {
+            world.has_been_east.store(true, Relaxed);
+        }
         let altered = broker.alter(NAME, alteration).await;
         tracing::info!(now = world.now(), ?altered);
         return;

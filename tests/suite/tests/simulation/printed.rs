@@ -78,6 +78,10 @@ impl Printed {
         all.find(|(counter, _)| **counter == (period, partition)).map(|(_, &serial)| serial)
     }
 
+    pub fn highest_of_all(&self) -> Option<i64> {
+        self.highest.values().copied().max()
+    }
+
     /// What `SELECT partition, number` would print.
     pub fn column(&self) -> String {
         let line = |text: &String| match text.split_once('\t') {

@@ -127,10 +127,24 @@ async fn process(world: &Arc<World>, route: Route) -> End {
 
 /// Whether this is the right answer for good, after what the operator has done.
 fn is_final(world: &World, error: &Error) -> bool {
-    let is_refused = error.to_string().contains("once had the format")
-        || error.to_string().contains("has used IDs");
-    let redefines = matches!(world.operator, Operator::Redefines | Operator::RestoresLedger);
-    world.is_healed() && redefines && (is_refused || matches!(error, Error::Exhausted { .. }))
+    let is_refused =
+        error.to_string().contains("had the format") || error.to_string().contains("has used IDs");
+    let is_exhausted = matches!(error, Error::Exhausted { .. });
+    // A name that is made anew in a zone behind its last one waits for the date to catch up.
+    let is_waiting = world.has_been_east.load(std::sync::atomic::Ordering::Relaxed)
+        && matches!(error, Error::NeedsFloor { cause: idlease_client::Cause::ClockAhead, .. });
+    world.is_healed()
+        && match world.operator {
+            Operator::Redefines | Operator::RestoresLedger => {
+                is_refused || is_exhausted || is_waiting
+            }
+            // Its users can print all there is while a move is tried again and again.
+            Operator::Moves => {
+                let least = world.definition().max - MORE_THAN_HELD as i64;
+                is_exhausted && world.printed.lock().highest_of_all() > Some(least)
+            }
+            _ => false,
+        }
 }
 
 async fn work(world: &World, mut handle: Handle) -> End {

@@ -56,6 +56,8 @@ pub struct World {
     pub setup: Setup,
     pub removed: Option<Removed>,
     pub operator: Operator,
+    /// Whether the operator has tried to move the sequence to a zone ahead of UTC.
+    pub has_been_east: std::sync::atomic::AtomicBool,
     definition: Mutex<Definition>,
     pub ledger: Arc<Node>,
     /// A copy of the ledger, or the store that the sequence moves to.
@@ -146,6 +148,7 @@ impl World {
             setup,
             removed,
             operator,
+            has_been_east: false.into(),
             definition: Mutex::new(definition),
             ledger: node("ledger", ledger, 0),
             other: node("other", Contents::default(), 0),

@@ -3,6 +3,7 @@
 use super::{Machine, Sound, doubt};
 use crate::{
     Cause, Millis,
+    cached::is_ahead,
     decide::{
         LastLease, View,
         ceiling::{self, Raise},
@@ -26,7 +27,10 @@ impl Machine<'_> {
             Depth::Counter if view.record.is_in_service() && !view.is_closed() => {}
             _ => return Ok(view.clone()),
         }
-        if view.record.open_from < self.goal.date {
+        // A client that has yet to learn of a new zone may ask for a date that is hours ahead in it.
+        let is_of_old_zone =
+            view.rules.edition_mark() != 0 && is_ahead(&view.rules, self.goal.date, view.now);
+        if view.record.open_from < self.goal.date && !is_of_old_zone {
             let record = Record { open_from: self.goal.date, ..view.record.clone() };
             return Err(Step::write(Place::Store, view.record_write(record)));
         }
