@@ -10,9 +10,8 @@ import time
 import timeit
 import uuid
 
-import redis
-
 import idlease
+import redis
 
 store, plain_redis, prefix, *ledger = sys.argv[1:]
 client = idlease.Client(store, prefix=prefix, ledger=ledger[0] if ledger else None)

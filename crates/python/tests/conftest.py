@@ -4,9 +4,8 @@ import sys
 import textwrap
 import uuid
 
-import pytest
-
 import idlease
+import pytest
 
 
 @pytest.fixture

@@ -6,10 +6,9 @@ import re
 import threading
 from pathlib import Path
 
+import idlease
 import pytest
 import redis
-
-import idlease
 
 UTC = datetime.timezone.utc
 
