@@ -14,7 +14,8 @@ static SERVER: LazyLock<(Runtime, SocketAddr)> = LazyLock::new(|| {
     let address = runtime.block_on(async {
         let client = Client::in_memory();
         let dated = Definition::new("d").format("{yy}{seq:9}").timezone("UTC");
-        for definition in [Definition::new("n"), Definition::new("p").partitioned().strict(), dated] {
+        for definition in [Definition::new("n"), Definition::new("p").partitioned().strict(), dated]
+        {
             client.ensure(definition).await.unwrap();
         }
         let bind = async || TcpListener::bind("127.0.0.1:0").await.unwrap();
