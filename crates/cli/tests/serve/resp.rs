@@ -165,7 +165,7 @@ fn what_would_lower_restart_or_expire_a_counter_is_refused_and_consumes_nothing(
         ("SETNX oredrs 0", "no sequence"),
         ("INCR invoice", "name a partition"),
         ("INCR orders/a", "no partitions"),
-        ("INCR invoice/a", "NEXT invoice"),
+        ("INCR invoice/a", "with NEXT"),
         ("INCRBY odd 2", "no consecutive"),
         ("INCRBY checked 2", "no consecutive"),
         ("INCR", "wrong arguments"),

@@ -152,7 +152,10 @@ fn removing_any_one_guard_lets_a_duplicate_through() {
         let setup = (setup, if is_floor { Operator::SkipsAhead } else { Operator::Idle });
         let repeats =
             |&seed: &u64| run(seed, setup, Some(removed)).is_err_and(|f| f.contains("twice"));
-        let seed = (0..5000).find(repeats);
+        // Few schedules depend on a report alone, so that search begins near one that does.
+        let is_rare = matches!(removed, Removed::Reports | Removed::Feeder(Safeguard::Report));
+        let first = if is_rare { 6850 } else { 0 };
+        let seed = (first..first + 20_000).find(repeats);
         println!("without {removed:?}: a duplicate at seed {seed:?}");
         let seed = seed.unwrap_or_else(|| panic!("no duplicate without {removed:?}"));
         assert_eq!(run(seed, setup, None).err(), None, "seed {seed} fails with {removed:?} too");
