@@ -62,6 +62,13 @@ impl Floor {
         is_for_all: bool,
     ) -> Result<Vouched> {
         let floor = self.read(rules, current, is_for_all)?;
+        // After a restore, the new zone may have printed a later period than the store is in.
+        if matches!(self.0, Kind::Serial(_)) && rules.awaits_zone(current) {
+            invalid!(
+                "a change of the time zone is pending, so a bare serial could be of either zone's \
+                 period; give the list of all numbers in use"
+            );
+        }
         if let Kind::Printed(text) = &self.0
             && floor.serial_in(current).is_some()
             && rules.has_finer_date_first()
@@ -109,7 +116,7 @@ impl Floor {
             {
                 invalid!(
                     "the floor {number} lies before the period {current}, and this format does not \
-                 sort by date, so its largest text says nothing of {current}; give that period's \
+                 sort by date, or was altered, so its largest text says nothing of {current}; give that period's \
                  highest number, 0 if it has none, or the list of all numbers in use"
                 )
             }

@@ -74,6 +74,11 @@ impl Rules {
         earlier.find(|(edition, _)| period < edition.until).map_or(self, |(_, rules)| rules)
     }
 
+    /// Whether `period` still has another zone than the one that the definition was given since.
+    pub(crate) fn awaits_zone(&self, period: Period) -> bool {
+        self.edition_in(period).definition.timezone != self.definition.timezone
+    }
+
     /// Differs after each change of the format or the zone.
     pub fn edition_mark(&self) -> u64 {
         let editions = &self.definition.editions;

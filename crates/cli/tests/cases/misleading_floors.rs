@@ -23,3 +23,11 @@ fn a_list_that_has_lost_the_zero_of_a_known_partition_is_refused() {
     site.ok("recover ticket --from list");
     assert_eq!(site.ok("next ticket --partition 01"), ["010005"]);
 }
+
+#[test]
+fn a_bare_serial_is_no_floor_while_a_new_zone_is_pending() {
+    let site = Site::sqlite();
+    site.ok("create invoice --format {yyyyMMdd}{seq:3} --timezone UTC");
+    site.ok("alter invoice --timezone Asia/Tokyo");
+    site.refuses("recover invoice --above serial:5", INVALID, "time zone is pending");
+}
