@@ -3,8 +3,9 @@
 use std::{
     panic::resume_unwind,
     sync::{
-        Arc, Barrier, OnceLock,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
+        mpsc,
     },
     thread,
     time::{Duration, Instant},
@@ -90,7 +91,6 @@ impl Contender {
         (self.trials)(Trial {
             contender: self,
             plan,
-            ready: Barrier::new(plan.threads + 1),
             start: OnceLock::new(),
             stop: Arc::default(),
             runs: Arc::default(),
@@ -110,7 +110,6 @@ impl Contender {
 struct Trial<'a> {
     contender: &'a Contender,
     plan: &'a Plan,
-    ready: Barrier,
     start: OnceLock<Instant>,
     stop: Arc<AtomicBool>,
     runs: Arc<Mutex<Runs>>,
@@ -122,9 +121,16 @@ impl Trial<'_> {
         takers: &(impl Fn(&Runtime, usize) -> Result<Vec<T>> + Sync),
     ) -> Result<Outcome> {
         thread::scope(|scope| {
-            let spawn = |index| scope.spawn(move || self.thread(index, takers));
+            // Each thread drops its sender once it is prepared.
+            let (preparing, all_prepared) = mpsc::channel::<()>();
+            let spawn = |index| {
+                let preparing = preparing.clone();
+                scope.spawn(move || self.thread(index, takers, preparing))
+            };
             let threads: Vec<_> = (0..self.plan.threads).map(spawn).collect();
-            let end = self.begin() + self.plan.duration;
+            drop(preparing);
+            let _ = all_prepared.recv();
+            let end = *self.start.get_or_init(Instant::now) + self.plan.duration;
             let slept = interrupt::sleep(end - Instant::now());
             self.stop.store(true, Relaxed);
 
@@ -136,31 +142,34 @@ impl Trial<'_> {
         })
     }
 
-    fn begin(&self) -> Instant {
-        self.ready.wait();
-        *self.start.get_or_init(Instant::now)
-    }
-
     fn thread<T: Taker>(
         &self,
         thread: usize,
         takers: impl Fn(&Runtime, usize) -> Result<Vec<T>>,
+        preparing: mpsc::Sender<()>,
     ) -> Result<Outcome> {
-        let Plan { threads, tasks, pace, check, .. } = *self.plan;
-        let prepare = || {
-            let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-            anyhow::Ok((takers(&runtime, tasks)?, runtime))
-        };
-        // The others wait for this thread, even if it has failed.
-        let (prepared, start) = (prepare(), self.begin());
-        let (takers, runtime) = prepared?;
+        let Plan { threads, tasks, pace, duration, check } = *self.plan;
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+        let takers = takers(&runtime, tasks)?;
+        drop(preparing);
+        let start = *self.start.wait();
+        let end = start + duration;
 
         let Contender { size, burst, .. } = *self.contender;
         let (shares_thread, all_tasks) = (tasks > 1, tasks * threads);
         let spawn = |(task, taker)| {
             let (index, stop) = (task * threads + thread, self.stop.clone());
-            let part =
-                Part { pace, start, stop, index, tasks: all_tasks, shares_thread, size, burst };
+            let part = Part {
+                pace,
+                start,
+                end,
+                stop,
+                index,
+                tasks: all_tasks,
+                shares_thread,
+                size,
+                burst,
+            };
             match check {
                 true => runtime.spawn(part.run(taker, Check::new(self.runs.clone()))),
                 false => runtime.spawn(part.run(taker, Discard)),

@@ -63,6 +63,9 @@ impl Schedule {
 pub(crate) struct Part {
     pub pace: Pace,
     pub start: Instant,
+    /// Each task looks at the clock itself: among hundreds of busy threads, the one that sets
+    /// `stop` can wait seconds for its turn.
+    pub end: Instant,
     pub stop: Arc<AtomicBool>,
     /// The task's place among the `tasks` of its process.
     pub index: usize,
@@ -81,14 +84,27 @@ impl Part {
             let stagger = Duration::from_secs_f64(self.index as f64 / calls);
             Schedule::new(self.start + stagger, calls / self.tasks as f64)
         };
-        let mut outcome = match self.pace {
-            Pace::Flat => self.untimed(None, taker, sink).await,
-            Pace::Steady(rate) => self.untimed(Some(schedule(rate)), taker, sink).await,
-            Pace::Timed => self.timed(None, taker, sink).await,
-            Pace::Paced(rate) => self.timed(Some(schedule(rate)), taker, sink).await,
+        let schedule = match self.pace {
+            Pace::Steady(rate) | Pace::Paced(rate) => Some(schedule(rate)),
+            Pace::Flat | Pace::Timed => None,
         };
-        outcome.elapsed = self.start.elapsed();
+        let mut outcome = match self.pace {
+            Pace::Flat | Pace::Steady(_) => self.untimed(schedule, taker, sink).await,
+            Pace::Timed | Pace::Paced(_) => self.timed(schedule, taker, sink).await,
+        };
+        // On a schedule, the last call stands for all the time until the next one of any task.
+        let last_call = (outcome.ids / self.size).checked_sub(1).zip(schedule);
+        let covered = last_call.map(|(call, schedule)| {
+            schedule.time_of(call)
+                + Duration::from_secs_f64(1.0 / (schedule.rate * self.tasks as f64))
+        });
+        outcome.elapsed = Instant::now().max(covered.unwrap_or(self.start)) - self.start;
         outcome
+    }
+
+    /// The time, unless the trial is over.
+    fn now(&self) -> Option<Instant> {
+        Some(Instant::now()).filter(|&now| now < self.end && !self.stop.load(Relaxed))
     }
 
     async fn untimed(
@@ -98,8 +114,8 @@ impl Part {
         mut sink: impl Sink,
     ) -> Outcome {
         let (mut outcome, mut calls) = (Outcome::default(), 0);
-        while !self.stop.load(Relaxed) {
-            let due = schedule.map_or(u64::MAX, |schedule| schedule.due(Instant::now()));
+        while let Some(now) = self.now() {
+            let due = schedule.map_or(u64::MAX, |schedule| schedule.due(now));
             let burst = (due - calls).min(self.burst);
             calls += outcome.count(burst, taker.take(burst, &mut sink).await);
             if calls == due {
@@ -118,8 +134,7 @@ impl Part {
         mut sink: impl Sink,
     ) -> Outcome {
         let (mut outcome, mut calls, mut latencies) = (Outcome::default(), 0, histogram());
-        while !self.stop.load(Relaxed) {
-            let now = Instant::now();
+        while let Some(now) = self.now() {
             let due = schedule.map_or(now, |schedule| schedule.time_of(calls));
             if due > now {
                 self.idle(due - now).await;

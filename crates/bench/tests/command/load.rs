@@ -49,6 +49,21 @@ fn partitions_are_named_in_turn_and_checked_each_by_itself() {
 }
 
 #[test]
+fn hundreds_of_threads_come_to_an_end() {
+    let mut child = bench(&format!("{BRIEF} --mode cursor --threads 256")).spawn().unwrap();
+    wait_until("the run ends", PATIENCE, || child.try_wait().unwrap().is_some());
+    exited(child.wait_with_output().unwrap(), 0);
+}
+
+#[test]
+fn a_rate_below_one_batch_a_trial_is_not_overstated() {
+    let report = report("--mode batch --threads 1,2 --rate 1000 --rounds 1 --duration 500ms", 0);
+    for row in report["rows"].as_array().unwrap() {
+        assert!(number(&row["ids_per_second"]) <= 1000.001, "{row}");
+    }
+}
+
+#[test]
 fn a_duplicate_is_an_exit_code() {
     let redis = Redis::start();
     let words = "--mode incr --threads 1 --processes 2 --check --rounds 5 --duration 200ms";
