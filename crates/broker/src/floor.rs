@@ -116,8 +116,9 @@ impl Floor {
             {
                 invalid!(
                     "the floor {number} lies before the period {current}, and this format does not \
-                 sort by date, or was altered, so its largest text says nothing of {current}; give that period's \
-                 highest number, 0 if it has none, or the list of all numbers in use"
+                     sort by date, or was altered, so its largest text says nothing of {current}; \
+                     give that period's highest number, 0 if it has none, or the list of all \
+                     numbers in use"
                 )
             }
             Ok(number) => Ok(Vouched {

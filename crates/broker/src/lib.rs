@@ -56,6 +56,6 @@ pub use number::{Layout, Number};
 pub use partition_name::PartitionName;
 pub use period::{Period, Unit};
 pub use recovery::{CounterFloor, Recovered, Recovery};
-pub use retry::backoff;
+pub use retry::{WAIT_LOG, backoff, retry_until};
 pub use rules::{MAX_STEP, Rules, backdate::parse_date};
 pub use segment::Segment;

@@ -2,7 +2,32 @@
 
 use std::time::Duration;
 
+use tokio::time::{Instant, sleep};
+
 use crate::error::{Error, Result};
+
+/// The `tracing` target that says, at the level INFO, what a call has begun to wait for.
+pub const WAIT_LOG: &str = "idlease::waiting";
+
+/// Repeats `attempt` while waiting can help, and `deadline` has not passed. None is cut short.
+pub async fn retry_until<T, Attempt>(deadline: Duration, attempt: impl Fn() -> Attempt) -> Result<T>
+where
+    Attempt: Future<Output = Result<T>>,
+{
+    let (began, mut failures) = (Instant::now(), 0);
+    loop {
+        match attempt().await {
+            Err(error) if error.is_retryable() && began.elapsed() < deadline => {
+                if failures == 0 {
+                    tracing::info!(target: WAIT_LOG, "waiting up to {deadline:?}: {error}");
+                }
+            }
+            outcome => return outcome,
+        }
+        sleep(backoff(failures).min(deadline.saturating_sub(began.elapsed()))).await;
+        failures += 1;
+    }
+}
 
 /// A pause that doubles from 10 ms to half a second, spread so that clients do not move in step.
 pub fn backoff(failures: u32) -> Duration {
@@ -32,7 +57,7 @@ impl<'a> Rounds<'a> {
         }
         if self.done > Self::UNHURRIED {
             // Boxed, so that a lease which needs no pause has a smaller future.
-            Box::pin(tokio::time::sleep(backoff((self.done - Self::UNHURRIED) / 8))).await;
+            Box::pin(sleep(backoff((self.done - Self::UNHURRIED) / 8))).await;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use clap::{ArgAction, Parser, Subcommand};
 use idlease_broker::store::redact;
-use idlease_client::GAP_LOG;
+use idlease_client::{GAP_LOG, WAIT_LOG};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 
@@ -87,6 +87,9 @@ impl Cli {
             _ => (Level::ERROR, Level::ERROR),
         };
         let level = [quiet, Level::INFO, Level::DEBUG][usize::from(self.verbose).min(2)];
-        Targets::new().with_default(level).with_target(GAP_LOG, gaps.max(level))
+        Targets::new()
+            .with_default(level)
+            .with_target(GAP_LOG, gaps.max(level))
+            .with_target(WAIT_LOG, Level::INFO)
     }
 }

@@ -17,6 +17,9 @@ pub enum Failure {
     Client(#[from] Error),
     #[error("sequence \"{name}\" has no partition {partition:?} in this period")]
     NoPartition { name: String, partition: String },
+    /// What `doctor` has found, of which the first decides the exit code.
+    #[error("{}", .0.iter().map(Error::to_string).collect::<Vec<_>>().join("\nidlease: "))]
+    Problems(Vec<Error>),
     #[error("cannot {0}: {1}")]
     System(String, io::Error),
     #[error("cannot write the output: {0}")]
@@ -30,15 +33,10 @@ impl Failure {
             Failure::Output(error) if error.kind() == io::ErrorKind::BrokenPipe => {
                 return ExitCode::SUCCESS;
             }
-            Failure::Client(Error::Invalid(_)) => 2,
-            Failure::Client(Error::NotFound { .. }) | Failure::NoPartition { .. } => 3,
-            Failure::Client(Error::Conflict { .. }) => 4,
-            Failure::Client(Error::Exhausted { .. }) => 5,
-            Failure::Client(Error::NeedsFloor { .. }) => 6,
-            Failure::Client(Error::Unavailable { .. }) => 7,
-            Failure::Client(Error::Setup { .. }) => 8,
-            Failure::Client(Error::Unreadable(_)) => 9,
-            _ => 1,
+            Failure::Client(error) => exit_code(error),
+            Failure::Problems(problems) => problems.first().map_or(1, exit_code),
+            Failure::NoPartition { .. } => 3,
+            Failure::System(..) | Failure::Output(_) => 1,
         };
         let _ = io::Write::write_all(
             &mut io::stderr(),
@@ -56,13 +54,24 @@ impl Failure {
             Failure::Client(Error::Exhausted { remedy, .. }) if remedy.contains("width") => {
                 " (`idlease alter --width`)"
             }
-            Failure::Client(Error::Invalid(reason)) if reason.ends_with("as-is") => {
-                " (`--column HEADING`, `--as-is`)"
-            }
             Failure::Client(Error::NeedsFloor { cause: Cause::ClockAhead, .. }) => {
                 " (`idlease recover NAME --from FILE`)"
             }
             _ => "",
         }
+    }
+}
+
+fn exit_code(error: &Error) -> u8 {
+    match error {
+        Error::Invalid(_) => 2,
+        Error::NotFound { .. } => 3,
+        Error::Conflict { .. } => 4,
+        Error::Exhausted { .. } => 5,
+        Error::NeedsFloor { .. } => 6,
+        Error::Unavailable { .. } => 7,
+        Error::Setup { .. } => 8,
+        Error::Unreadable(_) => 9,
+        _ => 1,
     }
 }

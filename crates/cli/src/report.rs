@@ -84,7 +84,7 @@ impl Style {
         diagnosis.warnings.iter().try_for_each(|warning| writeln!(out, "\nWarning: {warning}."))?;
         match diagnosis.advice {
             Some(advice) => writeln!(out, "\nTo improve it, {advice} (--ledger URL)."),
-            None if !diagnosis.warnings.is_empty() => Ok(()),
+            None if !(diagnosis.warnings.is_empty() && diagnosis.problems.is_empty()) => Ok(()),
             None => {
                 writeln!(out, "\nNothing to improve: IDs are as safe as the database's commits.")
             }

@@ -73,7 +73,9 @@ pub enum Command {
         style: report::Style,
     },
 
-    /// Say what each fault will do to this deployment, and what would improve it
+    /// Say what is wrong now, and what each fault will do to this deployment
+    ///
+    /// If a sequence cannot lease, it exits with the code of the first problem.
     Doctor(report::Style),
 }
 
@@ -208,7 +210,13 @@ impl Command {
                 };
                 style.number(out, &number?)?;
             }
-            Command::Doctor(style) => style.diagnosis(out, &client.doctor().await?)?,
+            Command::Doctor(style) => {
+                let diagnosis = client.doctor().await?;
+                style.diagnosis(out, &diagnosis)?;
+                if !diagnosis.problems.is_empty() {
+                    return Err(Failure::Problems(diagnosis.problems));
+                }
+            }
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use std::{
 };
 
 use clap::{Args, value_parser};
-use idlease_client::{Error, Prefetch, prometheus};
+use idlease_client::{Client, Error, Prefetch, prometheus};
 use idlease_server::{Options, Tokens};
 use tokio::{
     net::{TcpListener, TcpSocket},
@@ -67,16 +67,29 @@ impl Serve {
             #[cfg(unix)]
             reload_on_hangup(self.tokens.clone(), options.tokens.clone())
                 .map_err(failed("watch for signals"))?;
-            let client = store.connect(Prefetch::default()).await?;
+            let broker = store.builder()?.broker()?;
+            let (url, reached) = (broker.store().url().to_owned(), broker.reach_store().await);
+            broker.close().await;
+            // If the store is there, the address is printed only once requests can be answered.
+            let connected = match reached {
+                Err(error) if error.is_retryable() => None,
+                _ => Some(connect_in_time(store).await?),
+            };
+            let connecting = async {
+                match connected {
+                    Some(client) => Ok(client),
+                    None => connect_in_time(store).await,
+                }
+            };
             let stop = stop_signal().map_err(failed("watch for signals"))?;
             let bind = |address| self.bind(address).map_err(failed(format!("listen on {address}")));
             let listener = bind(self.listen)?;
             options.resp = self.resp.map(bind).transpose()?;
-            writeln!(out, "serving {} at http://{}", client.store_url(), listener.local_addr()?)?;
+            writeln!(out, "serving {url} at http://{}", listener.local_addr()?)?;
             if let Some(resp) = &options.resp {
                 writeln!(out, "and by the Redis protocol at redis://{}", resp.local_addr()?)?;
             }
-            Ok(idlease_server::serve(listener, client, options, stop).await?)
+            Ok(idlease_server::serve_once_connected(listener, connecting, options, stop).await?)
         })
     }
 
@@ -100,6 +113,16 @@ impl Serve {
         socket.set_reuseaddr(cfg!(unix))?;
         socket.bind(address)?;
         socket.listen(self.max_connections.clamp(128, 65_535))
+    }
+}
+
+/// Waits for the store for as long as waiting can help.
+async fn connect_in_time(store: &StoreArgs) -> Result<Client, Error> {
+    loop {
+        match store.connect(Prefetch::default()).await {
+            Err(error) if error.is_retryable() => {}
+            connected => return connected,
+        }
     }
 }
 

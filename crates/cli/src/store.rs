@@ -1,7 +1,9 @@
 //! Which store the command uses.
 
-use clap::Args;
-use idlease_broker::{Broker, DEFAULT_PREFIX};
+use std::time::Duration;
+
+use clap::{Args, value_parser};
+use idlease_broker::{Broker, DEFAULT_PREFIX, retry_until};
 use idlease_client::{Builder, Client, Error, Prefetch};
 
 use crate::failure::Failure;
@@ -21,22 +23,35 @@ pub struct StoreArgs {
     /// The prefix of all keys and rows
     #[arg(long, global = true, env = "IDLEASE_PREFIX", default_value = DEFAULT_PREFIX)]
     prefix: String,
+
+    /// How long to wait for a store or a ledger that is away
+    #[arg(
+        long,
+        global = true,
+        value_name = "SECONDS",
+        env = "IDLEASE_DEADLINE",
+        default_value_t = 10
+    )]
+    #[arg(value_parser = value_parser!(u64).range(1..=86_400))]
+    deadline: u64,
 }
 
 impl StoreArgs {
-    fn builder(&self) -> Result<Builder, Failure> {
+    fn deadline(&self) -> Duration {
+        Duration::from_secs(self.deadline)
+    }
+
+    pub fn builder(&self) -> Result<Builder, Error> {
         let store = self.store.clone().map_or_else(embedded_store, Ok)?;
-        let builder = Client::builder(store).prefix(&self.prefix);
+        let builder = Client::builder(store).prefix(&self.prefix).deadline(self.deadline());
         Ok(self.ledger.iter().fold(builder, Builder::ledger))
     }
 
     /// Connects. Only the embedded store is set up without being asked for, and never silently.
-    pub async fn connect(&self, prefetch: Prefetch) -> Result<Client, Failure> {
-        let connect = async |builder: Builder| Ok(builder.prefetch(prefetch).connect().await?);
+    pub async fn connect(&self, prefetch: Prefetch) -> Result<Client, Error> {
+        let connect = async |builder: Builder| builder.prefetch(prefetch).connect().await;
         match connect(self.builder()?).await {
-            Err(Failure::Client(Error::Setup { .. }))
-                if self.store.is_none() && self.prefix == DEFAULT_PREFIX =>
-            {
+            Err(Error::Setup { .. }) if self.store.is_none() && self.prefix == DEFAULT_PREFIX => {
                 let client = connect(self.builder()?.init()).await?;
                 announce_embedded(client.store_url());
                 Ok(client)
@@ -55,6 +70,12 @@ impl StoreArgs {
         let runtime =
             runtime.map_err(|error| Failure::System("start a runtime".to_owned(), error))?;
         Ok(runtime.block_on(async {
+            // Any lasting failure is left to the work, which may have more to say of it.
+            if let Err(error) = retry_until(self.deadline(), || broker.reach()).await
+                && error.is_retryable()
+            {
+                return Err(error);
+            }
             let is_missing = self.store.is_none() && !broker.is_set_up().await?;
             let outcome = work(&broker).await;
             if is_missing && broker.is_set_up().await? {
@@ -84,7 +105,7 @@ fn announce_embedded(url: &str) {
 }
 
 /// Never in the working directory: running from elsewhere must not restart a sequence.
-fn embedded_store() -> Result<String, Failure> {
+fn embedded_store() -> Result<String, Error> {
     let unusable = |cause: String| Error::Setup {
         store: "the embedded store".to_owned(),
         cause: format!("{cause}; set XDG_DATA_HOME, or pass --store"),

@@ -46,8 +46,8 @@ pub(crate) fn advise(advice: &Advice, broker: &Broker) -> String {
                 .into()
         }
         Advice::UseOtherLedger => format!(
-            "use that one. Only if it is lost for good, stop its clients and run `{idlease} init`, \
-             which rebuilds it here from Redis"
+            "use that one. Only if it is lost for good, or was replaced by this one before a \
+             failover, stop its clients and run `{idlease} init`, which rebuilds it here from Redis"
         ),
         Advice::UseSqlStore => match broker.ledger() {
             Some(ledger) => format!("pass --store {}, and no --ledger", shell_word(ledger.url())),
@@ -63,8 +63,9 @@ pub(crate) fn advise(advice: &Advice, broker: &Broker) -> String {
              is a copy for staging, run `{idlease} recover --nothing-lost`"
         ),
         Advice::ExplainCopy => format!(
-            "A copy needs a Redis of its own. With that, or if the ledger has moved whole, run \
-             `{idlease} recover --nothing-lost`; if it comes from a backup, `{idlease} recover --restored`"
+            "A copy needs a Redis of its own: pass that as --store, and run `recover --nothing-lost`. \
+             If the ledger has moved whole, run `{idlease} recover --nothing-lost`; if it comes from \
+             a backup, `{idlease} recover --restored`"
         ),
         Advice::GoThroughRedis(name) => format!(
             "use that Redis, with this database as --ledger. If that Redis is out of use for good, \

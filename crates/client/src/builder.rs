@@ -87,7 +87,8 @@ impl Builder {
         Builder { may_set_up: true, ..self }
     }
 
-    /// Sets how long a caller waits while the buffer is dry; 10 seconds by default.
+    /// Sets how long a caller waits while the buffer is dry, and how long connecting, `ensure` and
+    /// opening a sequence are tried again; 10 seconds by default.
     pub fn deadline(self, deadline: Duration) -> Builder {
         Builder { deadline: deadline.min(LONGEST_DEADLINE), ..self }
     }
@@ -128,7 +129,7 @@ impl Builder {
         self
     }
 
-    /// Starts the client's thread, and reaches the store.
+    /// Starts the client's thread, and reaches the store, waiting for it until the deadline.
     ///
     /// # Errors
     /// `Invalid` for a bad URL, `Unavailable` if the store does not answer, and `Setup` if it
@@ -161,7 +162,9 @@ impl Builder {
         let driver = Arc::new(Thread::spawn(engine.clone())?);
         let client = Client::new(engine, driver, self.prefetch);
         if self.may_set_up {
-            client.with_broker(|broker| async move { broker.set_up_if_missing().await }).await?;
+            client
+                .with_broker_patiently(|broker| async move { broker.set_up_if_missing().await })
+                .await?;
         }
         client.start().await
     }

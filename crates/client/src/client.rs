@@ -8,12 +8,14 @@ use std::{
 
 use futures_channel::oneshot;
 use futures_util::{FutureExt, future::BoxFuture};
-use idlease_broker::{Broker, Error, Millis, Result, Rules};
+use idlease_broker::{Broker, Error, Millis, Result, Rules, retry_until};
 
 use crate::{
     buffer::open::{OpenPartition, OpenSequence},
     prefetch::Prefetch,
-    refill::{driver::Driver, engine::Engine, feeder::Feeder, heartbeat, strict::StrictFeeder},
+    refill::{
+        driver::Driver, engine::Engine, feeder::Feeder, heartbeat, readiness, strict::StrictFeeder,
+    },
     stats::Stats,
 };
 
@@ -58,6 +60,43 @@ impl Client {
     pub fn stats(&self) -> Vec<Stats> {
         let is_ours = self.0.engine.process.is_current();
         if is_ours { self.0.engine.open_sequences.read().stats() } else { Vec::new() }
+    }
+
+    /// Whether IDs can be handed out now, for a readiness probe: from any buffer, or by a store and
+    /// a ledger that are the right ones and can lease. One sequence that works is enough.
+    ///
+    /// The answer is about a second old. Only the first call can wait for it, for two seconds at
+    /// most; from then on the client's thread keeps it fresh.
+    pub fn is_ready(&self) -> bool {
+        pollster::block_on(self.check_ready()).is_ok()
+    }
+
+    /// The same as a future, whose error says what is in the way.
+    pub async fn check_ready(&self) -> Result<()> {
+        let engine = &self.0.engine;
+        engine.process.check()?;
+        if engine.open_sequences.read().is_closed {
+            return Err(Error::Closed);
+        }
+        // A client in memory has no thread. It is ready unless its test makes it fail.
+        if !self.0.driver.prefetches() {
+            return self.with_broker(|_| async { Ok(()) }).await;
+        }
+        if !engine.readiness.is_watched.swap(true, Relaxed) {
+            self.0.driver.run(Box::pin(readiness::watch(engine.clone()))).await?;
+        }
+        if engine.open_sequences.read().has_buffered() {
+            return Ok(());
+        }
+        let mut verdicts = engine.readiness.verdict.subscribe();
+        if let Some(verdict) = verdicts.borrow().clone() {
+            return verdict;
+        }
+        self.with_broker(|_| async move {
+            let first = verdicts.wait_for(Option::is_some).await;
+            first.ok().and_then(|first| first.clone()).unwrap_or(Err(Error::Closed))
+        })
+        .await
     }
 
     /// Whether this is a forked child's copy of a client, which fails every call.
@@ -114,6 +153,21 @@ impl Client {
         self.0.engine.process.wait_for(answer.map(|done| done.unwrap_or(Err(Error::Closed)))).await
     }
 
+    /// The same for work that can be repeated. It is, while waiting can help, until the deadline.
+    pub(crate) async fn with_broker_patiently<T, Work>(
+        &self,
+        work: impl Fn(BrokerHandle) -> Work + Send + Sync + 'static,
+    ) -> Result<T>
+    where
+        T: Send + 'static,
+        Work: Future<Output = Result<T>> + Send + 'static,
+    {
+        self.with_broker(|BrokerHandle(engine)| async move {
+            retry_until(engine.deadline, || work(BrokerHandle(engine.clone()))).await
+        })
+        .await
+    }
+
     /// The store's time, by the heartbeat's estimate if it has one.
     pub(crate) async fn store_time(&self) -> Result<Millis> {
         match self.0.engine.now().store {
@@ -129,9 +183,12 @@ impl Client {
         let sequence = match &open {
             Some(open) => open.sequence.clone(),
             None => {
-                let name = name.to_owned();
-                let known =
-                    self.with_broker(|broker| async move { broker.open(&name).await }).await?;
+                let name = Arc::<str>::from(name);
+                let read = move |broker: BrokerHandle| {
+                    let name = name.clone();
+                    async move { broker.open(&name).await }
+                };
+                let known = self.with_broker_patiently(read).await?;
                 let prefetch =
                     if self.0.driver.prefetches() { self.0.prefetch } else { Prefetch::NONE };
                 Arc::new(OpenSequence::new(known, prefetch))

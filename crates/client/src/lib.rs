@@ -57,7 +57,7 @@ pub use idlease_broker::store::sql::SqlTransaction;
 pub use idlease_broker::{
     Alteration, Cause, CounterFloor, Definition, Deployment, Diagnosis, Error, Floor, FloorRequest,
     GAP_LOG, MAX_PAGE, Number, Outcome, Partition, PartitionPage, Pending, Period, Recovered,
-    Recovery, Result, Segment, Status, StoreReport, Unit, jiff, parse_date,
+    Recovery, Result, Segment, Status, StoreReport, Unit, WAIT_LOG, jiff, parse_date,
 };
 pub use manage::POOL_PREFIX;
 pub use metrics::LEASE_BUCKETS;

@@ -22,7 +22,11 @@ impl Client {
     /// `Conflict` if the stored definition differs. `NeedsFloor` if there is no record and the store
     /// cannot show that there never was.
     pub async fn ensure(&self, definition: Definition) -> Result<()> {
-        self.with_broker(|broker| async move { broker.ensure(&definition).await }).await
+        self.with_broker_patiently(move |broker| {
+            let definition = definition.clone();
+            async move { broker.ensure(&definition).await }
+        })
+        .await
     }
 
     /// Creates a sequence on your word that it is new. It is for migrations: in a service's
@@ -203,7 +207,8 @@ impl Client {
         self.with_broker(|broker| async move { broker.recover_nothing_lost().await }).await
     }
 
-    /// What each fault will do to this deployment, and the one change that would improve it.
+    /// What is wrong now, what each fault will do to this deployment, and the one change that would
+    /// improve it.
     pub async fn doctor(&self) -> Result<Diagnosis> {
         self.with_broker(|broker| async move { broker.doctor().await }).await
     }

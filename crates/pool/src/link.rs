@@ -7,7 +7,7 @@ use std::{ops::Range, sync::Arc, time::Duration};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use idlease_broker::{Broker, store::redis::Router};
 use idlease_client::{BrokerHandle, Client, Error, Result};
-use redis::{Cmd, FromRedisValue, Pipeline, Value, cmd};
+use redis::{Cmd, FromRedisValue, InfoDict, Pipeline, Value, cmd};
 
 use crate::{chunk::Chunk, index::Index};
 
@@ -18,7 +18,7 @@ pub(crate) const BATCH: usize = 16;
 const READ_AHEAD: usize = 3;
 
 /// Keys in one command that moves none of their bytes.
-const KEYS_AT_ONCE: usize = 100;
+pub(crate) const KEYS_AT_ONCE: usize = 100;
 
 /// The keys that begin with one stem. Its Cluster hash tag puts them all in one slot.
 #[derive(Clone)]
@@ -84,6 +84,27 @@ impl Link {
         let send =
             |broker: BrokerHandle| async move { router(&broker)?.pipeline(&stem, &commands).await };
         self.client.with_broker(send).await
+    }
+
+    /// Refuses to add so many bytes that Redis would be full, or would have to evict them again.
+    pub async fn check_room(&self, bytes: usize) -> Result<()> {
+        let ask = eval("return redis.call('INFO', 'memory')", &[self.index_key()]);
+        let memory: InfoDict = self.query(ask).await?;
+        let number = |field| memory.get::<usize>(field).unwrap_or(0);
+        let evicts = memory.get::<String>("maxmemory_policy").is_some_and(|p| p != "noeviction");
+        let used = number("used_memory").saturating_sub(number("mem_not_counted_for_evict"));
+        let (limit, kept) = (number("maxmemory"), if evicts { 0 } else { used });
+        if limit == 0 || bytes == 0 || kept + bytes <= limit {
+            return Ok(());
+        }
+        let [needed, free] = [bytes, limit.saturating_sub(kept)].map(|bytes| bytes as f64 / 1e6);
+        Err(Error::Setup {
+            store: self.client.store_url().to_owned(),
+            cause: format!(
+                "the codes need about {needed:.1} MB, and its maxmemory leaves {free:.1}; raise \
+                 that, or load fewer. Nothing was loaded"
+            ),
+        })
     }
 
     /// Waits on the client's thread, since the caller may have no timer.

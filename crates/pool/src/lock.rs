@@ -5,17 +5,18 @@
 
 use std::{
     hash::{BuildHasher, RandomState},
+    ops::Range,
     sync::Arc,
     time::Duration,
 };
 
 use futures_channel::oneshot;
 use idlease_client::{BrokerHandle, Result};
-use redis::{Cmd, Pipeline, Value, cmd};
+use redis::{Cmd, Pipeline, Value};
 
 use crate::{
     chunk::Chunk,
-    link::{BATCH, Link, eval, router},
+    link::{BATCH, KEYS_AT_ONCE, Link, batches, eval, router},
 };
 
 /// How long a lock outlives its process.
@@ -76,8 +77,8 @@ impl Lock {
         let (_renewing, dropped) = oneshot::channel();
         let lock = Lock { link: link.clone(), claim: claim.clone(), _renewing };
         let take = move |broker: BrokerHandle| async move {
-            let mut set = cmd("SET");
-            set.arg(&claim.key).arg(&claim.token).arg("NX").arg("PX").arg(LIFE.as_millis() as u64);
+            let mut set = eval(include_str!("lock.lua"), std::slice::from_ref(&claim.key));
+            set.arg(&claim.token).arg(LIFE.as_millis() as u64);
             let is_taken: bool = router(&broker)?.query(&claim.key, &set).await?;
             if is_taken {
                 tokio::spawn(claim.keep(broker, dropped));
@@ -139,6 +140,25 @@ impl Lock {
             progress(written);
         }
         Ok(true)
+    }
+
+    /// What [`Lock::discard`] needs to know of the index, as it is now.
+    pub async fn index_digest(&self) -> Result<String> {
+        let script = "return redis.sha1hex(redis.call('GET', KEYS[1]) or '')";
+        self.link.query(eval(script, &[self.link.index_key()])).await
+    }
+
+    /// Removes these chunks, unless another load has taken over. It works from the end, so that an
+    /// interruption leaves no gap that would hide the rest.
+    pub async fn discard(&self, chunks: Range<usize>, index_digest: &str) -> Result<()> {
+        for batch in batches(chunks, KEYS_AT_ONCE).collect::<Vec<_>>().into_iter().rev() {
+            let mut keys = vec![self.claim.key.clone(), self.link.index_key()];
+            keys.extend(batch.map(|number| self.link.chunk_key(number)));
+            let mut discard = eval(include_str!("discard.lua"), &keys);
+            discard.arg(&self.claim.token).arg(index_digest);
+            self.link.query::<()>(discard).await?;
+        }
+        Ok(())
     }
 
     /// Gives the lock up before returning, for a process that may be about to end.

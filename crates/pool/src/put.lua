@@ -7,6 +7,9 @@ if redis.call('GET', lock_key) ~= token then
   return -1
 elseif value == '' then
   return redis.call('DEL', key)
+elseif key == lock_key then
+  -- Unlike SET, this is allowed on a full server.
+  redis.call('EXPIRE', key, milliseconds / 1000)
 elseif milliseconds then
   redis.call('SET', key, value, 'PX', milliseconds)
 else

@@ -16,14 +16,13 @@ pub(crate) struct App {
     pub budget: Budget,
     pub catalog: Catalog,
     pub pools: RwLock<HashMap<String, Pool>>,
-    pub pulse: Paced<Result<()>>,
     pub survey: Paced<Result<Arc<Survey>>>,
 }
 
 impl App {
     pub fn new(client: Client, options: Options) -> Arc<App> {
-        let (budget, catalog, pools, pulse, survey) = Default::default();
-        Arc::new(App { client, options, budget, catalog, pools, pulse, survey })
+        let (budget, catalog, pools, survey) = Default::default();
+        Arc::new(App { client, options, budget, catalog, pools, survey })
     }
 
     /// Runs `work` on a sequence. All work on a name that a caller chose goes through here.

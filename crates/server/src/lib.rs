@@ -23,6 +23,6 @@ mod resp;
 mod routes;
 mod tokens;
 
-pub use connections::serve;
+pub use connections::{serve, serve_once_connected};
 pub use options::Options;
 pub use tokens::Tokens;

@@ -45,6 +45,7 @@ pub(crate) enum Kind {
     TooSlow,
     TooLarge,
     Busy,
+    NotReady,
     /// A command of Redis's that would lower, restart or expire a counter.
     Refused,
 }
@@ -61,8 +62,9 @@ impl Kind {
             Kind::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
             Kind::Refused => (StatusCode::CONFLICT, "refused"),
             Kind::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),
+            Kind::NotReady => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
         };
-        Problem::new(status, code, detail.into(), matches!(self, Kind::Busy))
+        Problem::new(status, code, detail.into(), matches!(self, Kind::Busy | Kind::NotReady))
     }
 }
 

@@ -1,32 +1,41 @@
-//! A throwaway certificate authority, and a server certificate for loopback.
+//! A throwaway certificate authority, with certificates for a server and a client.
 
 use std::fs;
-use std::path::Path;
+use std::path::PathBuf;
 
-use crate::program::{output, program};
+use tempfile::TempDir;
 
-pub(crate) const CA_FILE: &str = "ca.crt";
-
-/// The Redis arguments that use the files which [`issue`] writes.
-pub(crate) const REDIS_ARGS: &str =
-    "--tls-cert-file server.crt --tls-key-file server.key --tls-auth-clients no";
+use crate::program::{hand_over, output, program, scratch_dir};
 
 const NEW_KEY: &str = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes";
-const EXTENSIONS: &str = "subjectAltName = IP:127.0.0.1, DNS:localhost
-basicConstraints = CA:FALSE
-extendedKeyUsage = serverAuth
-";
 
-pub(crate) fn issue(dir: &Path) {
-    fs::write(dir.join("server.ext"), EXTENSIONS).expect("write the certificate's extensions");
-    for args in [
-        format!("req -x509 {NEW_KEY} -subj /CN=idlease-rig -days 7 -keyout ca.key -out {CA_FILE}"),
-        format!("req {NEW_KEY} -subj /CN=localhost -keyout server.key -out server.csr"),
-        format!(
-            "x509 -req -in server.csr -CA {CA_FILE} -CAkey ca.key -CAcreateserial -days 7 \
-             -extfile server.ext -out server.crt"
-        ),
-    ] {
-        output(program("openssl").current_dir(dir).args(args.split_whitespace()));
+/// The PEM files `ca.crt`, `server.crt`, `server.key`, `client.crt` and `client.key`.
+pub struct Certificates(TempDir);
+
+impl Certificates {
+    /// The server's is for `names`, such as `IP:127.0.0.1, DNS:localhost`.
+    pub fn issue(names: &str) -> Certificates {
+        let files = Certificates(scratch_dir());
+        let openssl = |args: String| {
+            output(program("openssl").current_dir(&files.0).args(args.split_whitespace()));
+        };
+        openssl(format!("req -x509 {NEW_KEY} -subj /CN=rig -days 7 -keyout ca.key -out ca.crt"));
+        let extensions = format!("subjectAltName = {names}\nbasicConstraints = CA:FALSE\n");
+        fs::write(files.path("extensions"), extensions).expect("write the extensions");
+        for party in ["server", "client"] {
+            openssl(format!("req {NEW_KEY} -subj /CN={party} -keyout {party}.key -out request"));
+            openssl(format!(
+                "x509 -req -in request -CA ca.crt -CAkey ca.key -CAcreateserial -days 7 \
+                 -extfile extensions -out {party}.crt"
+            ));
+        }
+        hand_over(files.0.path());
+        hand_over(&files.path("server.key"));
+        files
+    }
+
+    /// Where one of the files is.
+    pub fn path(&self, file: &str) -> PathBuf {
+        self.0.path().join(file)
     }
 }

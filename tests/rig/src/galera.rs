@@ -92,5 +92,5 @@ fn node([group, transfer]: &[Port; 2], peer: &str, scripts: &Path) -> MariaDb {
         "--innodb-autoinc-lock-mode=2",
     ];
     let path = format!("{}:/usr/bin:/bin", scripts.display());
-    MariaDb::launch(|command| _ = command.args(arguments).env("PATH", path))
+    MariaDb::launch(None, |command| _ = command.args(arguments).env("PATH", path))
 }

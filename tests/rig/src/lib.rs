@@ -5,6 +5,7 @@
 //! server's log or names the program to install; `scripts/install-test-servers` installs them all.
 //!
 //! `IDLEASE_TEST_REDIS_SERVER` names the Redis or Valkey server to run (default: `redis-server`).
+//! `IDLEASE_TEST_MYSQL_SERVER` names a `mysqld` of MySQL to run in place of a lone MariaDB.
 //!
 //! ```
 //! let mut redis = idlease_rig::Redis::start();
@@ -35,9 +36,11 @@ mod server;
 mod sql;
 mod standby;
 pub mod tools;
+mod twemproxy;
 mod wait;
 
 pub use crate::backup::Backup;
+pub use crate::certificate::Certificates;
 pub use crate::cluster::{Cluster, SlotMove};
 pub use crate::galera::Galera;
 pub use crate::mariadb::MariaDb;
@@ -50,4 +53,5 @@ pub use crate::sentinels::Sentinels;
 pub use crate::server::Server;
 pub use crate::sql::SqlServer;
 pub use crate::standby::{Commits, Standby};
+pub use crate::twemproxy::Twemproxy;
 pub use crate::wait::wait_until;

@@ -25,11 +25,12 @@ impl MariaDb {
 
     /// The same with extra server arguments, such as `"--character-set-server=latin1"`.
     pub fn with(arguments: &[&str]) -> Self {
-        Self::launch(|command| _ = command.args(arguments))
+        let mysql = std::env::var("IDLEASE_TEST_MYSQL_SERVER").ok();
+        Self::launch(mysql.as_deref(), |command| _ = command.args(arguments))
     }
 
-    /// Starts a server after `adjust` has added to its command.
-    pub(crate) fn launch(adjust: impl FnOnce(&mut Command)) -> Self {
+    /// Starts MariaDB, or else this program of MySQL's, after `adjust` has added to its command.
+    pub(crate) fn launch(mysql: Option<&str>, adjust: impl FnOnce(&mut Command)) -> Self {
         let (dir, port) = (scratch_dir(), Port::reserve());
         let path = dir.path().display();
         let shared = [
@@ -40,20 +41,26 @@ impl MariaDb {
             "--innodb-log-file-size=4M".to_owned(),
             "--innodb-buffer-pool-size=16M".to_owned(),
         ];
-        output(
-            unprivileged("mariadb-install-db", dir.path())
-                .args(&shared)
-                .args(["--auth-root-authentication-method=normal", "--skip-test-db"]),
-        );
-        // The statement stays on this server: each node of a Galera cluster runs its own.
-        let create =
-            format!("SET SESSION wsrep_on = OFF;\nCREATE DATABASE IF NOT EXISTS {DATABASE};\n");
+        let first_statement = if let Some(mysqld) = mysql {
+            output(unprivileged(mysqld, dir.path()).args(&shared).arg("--initialize-insecure"));
+            "CREATE USER IF NOT EXISTS root;\nGRANT ALL ON *.* TO root WITH GRANT OPTION"
+        } else {
+            output(
+                unprivileged("mariadb-install-db", dir.path())
+                    .args(&shared)
+                    .args(["--auth-root-authentication-method=normal", "--skip-test-db"]),
+            );
+            // The next statement stays on this server: each node of a Galera cluster runs its own.
+            "SET SESSION wsrep_on = OFF"
+        };
+        let create = format!("{first_statement};\nCREATE DATABASE IF NOT EXISTS {DATABASE};\n");
         fs::write(dir.path().join("init.sql"), create).expect("write init.sql");
 
-        let mut command = unprivileged("mariadbd", dir.path());
+        let mut command = unprivileged(mysql.unwrap_or("mariadbd"), dir.path());
         command.args(&shared).arg(format!("--init-file={path}/init.sql"));
         command.arg(format!("--socket={path}/mariadb.sock"));
         command.args(["--bind-address=127.0.0.1", &format!("--port={}", port.number())]);
+        command.args(mysql.map(|_| "--mysqlx=OFF"));
         adjust(&mut command);
         Self(SqlServer::new(Process::start(command, dir), port, &DIALECT))
     }

@@ -1,13 +1,13 @@
 //! One Redis or Valkey server.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use redis::{Client, Connection, FromRedisValue, RedisResult, Value};
 
-use crate::certificate;
+use crate::certificate::Certificates;
 use crate::port::{Port, loopback};
 use crate::process::Process;
 use crate::program::{output, program, scratch_dir};
@@ -23,7 +23,7 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Redis {
     process: Process,
     port: Port,
-    tls_port: Option<Port>,
+    tls: Option<(Port, Certificates)>,
 }
 
 impl Redis {
@@ -50,10 +50,15 @@ impl Redis {
 
     /// Starts a server that also speaks TLS, at [`tls_url`](Self::tls_url).
     pub fn tls() -> Self {
-        Self::launch(&[], Some(Port::reserve()))
+        Self::tls_with("IP:127.0.0.1, DNS:localhost", &["--tls-auth-clients", "no"])
     }
 
-    fn launch(args: &[&str], tls_port: Option<Port>) -> Self {
+    /// The same with a certificate for `names`, and stock settings: it wants a client's too.
+    pub fn tls_with(names: &str, args: &[&str]) -> Self {
+        Self::launch(args, Some((Port::reserve(), Certificates::issue(names))))
+    }
+
+    fn launch(args: &[&str], tls: Option<(Port, Certificates)>) -> Self {
         let (dir, port) = (scratch_dir(), Port::reserve());
         let mut command = server_program();
         command.args(["--bind", "127.0.0.1", "--port", &port.number().to_string()]);
@@ -61,14 +66,15 @@ impl Redis {
         command.args(["--user", ADMIN, "on", &format!(">{ADMIN}"), "~*", "&*", "+@all"]);
         command.args(["--masteruser", ADMIN, "--masterauth", ADMIN]);
         command.args(["--repl-diskless-sync-delay", "0"]);
-        if let Some(tls_port) = &tls_port {
-            certificate::issue(dir.path());
-            command.args(["--tls-port", &tls_port.number().to_string()]);
-            command.args(certificate::REDIS_ARGS.split(' '));
+        if let Some((port, files)) = &tls {
+            command.args(["--tls-port", &port.number().to_string()]);
+            command.arg("--tls-cert-file").arg(files.path("server.crt"));
+            command.arg("--tls-key-file").arg(files.path("server.key"));
+            command.arg("--tls-ca-cert-file").arg(files.path("ca.crt"));
         }
         command.args(args);
 
-        let mut redis = Self { process: Process::start(command, dir), port, tls_port };
+        let mut redis = Self { process: Process::start(command, dir), port, tls };
         redis.wait_until_ready();
         redis
     }
@@ -100,13 +106,16 @@ impl Redis {
 
     /// `rediss://127.0.0.1:PORT`, for a server from [`tls`](Self::tls).
     pub fn tls_url(&self) -> String {
-        let port = self.tls_port.as_ref().expect("start the server with Redis::tls()");
-        format!("rediss://{}", loopback(port.number()))
+        format!("rediss://{}", loopback(self.tls_parts().0.number()))
     }
 
-    /// The PEM certificate that signed this server's, which names `127.0.0.1` and `localhost`.
-    pub fn ca_file(&self) -> PathBuf {
-        self.dir().join(certificate::CA_FILE)
+    /// The certificates of such a server, its signer and its client.
+    pub fn certificates(&self) -> &Certificates {
+        &self.tls_parts().1
+    }
+
+    fn tls_parts(&self) -> &(Port, Certificates) {
+        self.tls.as_ref().expect("start the server with Redis::tls()")
     }
 
     /// Runs a command on a fresh connection, and panics if it fails.

@@ -61,7 +61,7 @@ fn tls_and_the_unix_socket_answer() {
     let redis = Redis::tls();
     let output = Command::new("openssl")
         .args(["s_client", "-verify_return_error", "-verify_ip", "127.0.0.1", "-CAfile"])
-        .arg(redis.ca_file())
+        .arg(redis.certificates().path("ca.crt"))
         .args(["-connect", redis.tls_url().trim_start_matches("rediss://")])
         .stdin(Stdio::null())
         .output()

@@ -50,6 +50,15 @@ impl Broker {
             self.write_at(Place::Ledger, &view.record_write(record)).await?;
             return Ok(false);
         }
+        // A tombstone that came from Redis may lack what was granted while it was being copied.
+        if view.record.state == State::Deleted && !view.is_redis() {
+            let scan = self.scan(view).await?;
+            if succession::has_outlived(view, &scan) {
+                let floor = succession::tombstone(view, &scan).floor;
+                let write = view.record_write(Record { floor, ..view.record.clone() });
+                return self.write_at(Place::Ledger, &write).await.map(|_| false);
+            }
+        }
         self.clear_mirror(&view.id.sequence).await?;
         self.remove(Place::Ledger, view, |_| true).await
     }

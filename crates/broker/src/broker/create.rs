@@ -176,6 +176,15 @@ impl Broker {
             return Err(Error::conflict(&definition.name, reason));
         }
 
+        if definition.scrambled
+            && mode != CreateMode::Lost
+            && view.least_value() >= view.rules.limit(view.current_period())
+        {
+            let reason = "has used IDs that this definition could print again in the present period; \
+                give it other text, or create it with its earlier options and then alter it";
+            return Err(Error::conflict(&definition.name, reason));
+        }
+
         view.record = match mode {
             // The name may have been created again after the tombstone, and that forgotten.
             CreateMode::New

@@ -1,12 +1,12 @@
-//! What each fault will do to this deployment.
+//! What each fault will do to this deployment, and what is wrong now.
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::{Broker, setup::ANY_NAME};
 use crate::{
-    Result,
+    Error, Result,
     record::State,
     store::{AppendOnlyFile, CounterId, Distrust},
 };
@@ -55,13 +55,28 @@ pub struct Diagnosis {
     pub faults: Vec<(&'static str, Outcome)>,
     /// The one change that would improve matters, if there is one.
     pub advice: Option<&'static str>,
-    /// What is amiss now, or keeps an append-only file from being trusted.
+    /// What makes the next fault worse, or keeps an append-only file from being trusted.
     pub warnings: Vec<String>,
+    /// What keeps a sequence from leasing now, as the error that its callers get.
+    #[serde(serialize_with = "codes_and_details")]
+    pub problems: Vec<Error>,
+}
+
+fn codes_and_details<S: Serializer>(problems: &[Error], serializer: S) -> Result<S::Ok, S::Error> {
+    let object =
+        |error: &Error| serde_json::json!({ "code": error.code(), "detail": error.to_string() });
+    serializer.collect_seq(problems.iter().map(object))
 }
 
 impl Broker {
-    /// Says what each fault will do to this deployment. It changes nothing.
+    /// Says what each fault will do to this deployment, and what is wrong now. It changes nothing.
     pub async fn doctor(&self) -> Result<Diagnosis> {
+        let diagnosis = self.describe_setup().await?;
+        Ok(Diagnosis { problems: self.problems().await?, ..diagnosis })
+    }
+
+    /// The same without its problems, which take a look at each sequence.
+    pub async fn describe_setup(&self) -> Result<Diagnosis> {
         use Outcome::{CarriesOn, NeedsFloor, RecoverFirst, Resumes};
         const RESTART: &str = "kill -9, restart";
         const FAILOVER: &str = "failover, failback, slot moved";
@@ -118,7 +133,7 @@ impl Broker {
         }
         let (store, ledger) =
             (self.store.url().to_owned(), self.ledger().map(|l| l.url().to_owned()));
-        Ok(Diagnosis { store, ledger, deployment, faults, advice, warnings })
+        Ok(Diagnosis { store, ledger, deployment, faults, advice, warnings, problems: Vec::new() })
     }
 
     /// What a flush of Redis would cost now, because the ledger lacks it.

@@ -1,5 +1,7 @@
 //! The errors that name a way out.
 
+use std::{sync::Arc, time::Duration};
+
 use super::Broker;
 use crate::{
     Advice, Cause, Definition, Error, Result,
@@ -64,6 +66,19 @@ impl Broker {
             self.last_word().url(),
             format!("sequence \"{name}\" {fact}; {}", self.advise(advice)),
         )
+    }
+
+    /// The error for a call that is still waiting after this long. It names whom that waits for.
+    pub fn overdue(&self, sequence: Option<&str>, waited: Duration) -> Error {
+        let hook = sequence.and_then(|name| self.hooks.get_key_value(name));
+        let party = match (hook, self.ledger()) {
+            (Some((name, hook)), _) if Arc::strong_count(&hook.waiters) > 1 => {
+                format!("the floor hook of sequence \"{name}\"")
+            }
+            (_, Some(ledger)) if ledger.is_busy() => ledger.url().to_owned(),
+            _ => self.store.url().to_owned(),
+        };
+        Error::unavailable(&party, format!("no answer within the deadline of {waited:?}"))
     }
 
     /// The error for a name that is not there. With a ledger, that is the store which shows it.

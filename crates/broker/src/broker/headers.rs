@@ -70,6 +70,15 @@ impl Broker {
         })
     }
 
+    /// Whether a SQL store or a ledger may once have had a record of this name.
+    pub(super) async fn may_have_lost(&self, name: &str) -> Result<bool> {
+        if self.last_word().is_redis() {
+            return Ok(false);
+        }
+        let (header, timeline) = (self.required_header().await?, self.timeline().await?);
+        Ok(header.may_have_lost(name, timeline.as_ref()))
+    }
+
     /// Gives a store of format 1 its header, and any its present place.
     pub(super) async fn mend_header(&self) -> Result<()> {
         if self.header_is_stale.load(Relaxed) {

@@ -21,9 +21,16 @@ impl CachedRecord {
         self.record.manifest.as_deref()
     }
 
-    /// Whether it is deleted, or has no manifest and took the name of one that was.
-    pub fn was_deleted(&self) -> bool {
-        self.is_deleted() || (self.record.generation > 0 && self.record.manifest.is_none())
+    /// Whether its name may have given IDs under a manifest that has since been deleted.
+    pub fn has_deleted_ids(&self) -> bool {
+        let record = &self.record;
+        let may_have_ids =
+            record.floor.is_some() || record.doubt.is_some() || !record.past.is_empty();
+        match record.state {
+            State::Live => record.generation > 0 && record.manifest.is_none() && may_have_ids,
+            State::Deleting => true,
+            State::Deleted => may_have_ids,
+        }
     }
 
     /// Whether only a tombstone is left, or soon will be.

@@ -9,6 +9,7 @@ mod create;
 mod doctor;
 mod errors;
 mod headers;
+mod health;
 #[cfg(feature = "import")]
 pub mod import;
 mod lease;
@@ -68,7 +69,7 @@ pub struct Broker {
     store: Arc<dyn Store>,
     ledger: Option<Arc<dyn Store>>,
     prefix: String,
-    hooks: HashMap<String, FloorHook>,
+    hooks: HashMap<String, Hook>,
     advisor: Advisor,
     /// This machine's clock. A broker on a model has none.
     own_time: fn() -> Millis,
@@ -93,9 +94,17 @@ pub struct Broker {
     /// When the ledger was last found to know of each such loss.
     losses_compared: tokio::sync::Mutex<Option<Instant>>,
     censuses: status::Censuses,
+    /// The sequence that last showed that IDs can be leased.
+    working: Mutex<Option<String>>,
     /// On MySQL, the counters whose row an application's transaction can count on.
     #[cfg(feature = "sql")]
     rows_for_transactions: Mutex<std::collections::HashSet<CounterId>>,
+}
+
+struct Hook {
+    ask: FloorHook,
+    /// Each call that waits for its answer holds a clone.
+    waiters: Arc<()>,
 }
 
 impl Broker {
@@ -133,6 +142,7 @@ impl Broker {
             counting_loss: tokio::sync::Mutex::default(),
             losses_compared: tokio::sync::Mutex::default(),
             censuses: Mutex::default(),
+            working: Mutex::default(),
             #[cfg(feature = "sql")]
             rows_for_transactions: Mutex::default(),
         }
@@ -140,7 +150,7 @@ impl Broker {
 
     /// Sets the hook that finds floors for a sequence.
     pub fn set_floor_hook(&mut self, sequence: String, hook: FloorHook) {
-        self.hooks.insert(sequence, hook);
+        self.hooks.insert(sequence, Hook { ask: hook, waiters: Arc::default() });
     }
 
     /// Sets how errors word the way out.

@@ -87,7 +87,13 @@ impl Broker {
         name::check_name(name)?;
         match self.in_service(name, self.peek(&CounterId::of(name)).await?) {
             Err(crate::Error::NotFound { .. }) => {
-                Err(self.not_found(name, self.nearest(name).await))
+                let (mut store, nearest) =
+                    (self.last_word().url().to_owned(), self.nearest(name).await);
+                if self.may_have_lost(name).await.unwrap_or(false) {
+                    store += ", which may have lost it (if it was ever used, `recover` it, since \
+                              `create` would repeat its IDs)";
+                }
+                Err(crate::Error::NotFound { name: name.to_owned(), store, nearest })
             }
             found => found,
         }

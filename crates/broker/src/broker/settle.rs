@@ -358,6 +358,7 @@ impl<'a> Settling<'a> {
         let stopped = |failure| self.broker.needs_floor(view, *cause, *last_known, failure);
         let hook = self.broker.hooks.get(&*view.id.sequence).filter(|_| self.goal.may_wait);
         let hook = hook.ok_or_else(|| stopped(None))?;
+        let _waiting = hook.waiters.clone();
         if *wait > 0 {
             pause_for((*wait).min(500)).await;
             return Ok(());
@@ -370,7 +371,7 @@ impl<'a> Settling<'a> {
         };
         let failed =
             |failure| Error::unavailable(&format!("the floor hook of {}", view.id), failure);
-        let floor = hook(request).await.map_err(failed)?;
+        let floor = (hook.ask)(request).await.map_err(failed)?;
         let floor =
             floor.resolve(&view.rules, period, false).map_err(|e| stopped(Some(e.to_string())))?;
         let printed = floor.partition.as_deref().map(|of| view.rules.partition_key(of));

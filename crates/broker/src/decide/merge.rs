@@ -93,7 +93,16 @@ pub(crate) fn mirror(
         (_, true) => front.record.clone(),
         _ => basis.record.clone(),
     };
+    // Redis tells of a deletion that happened in another history, such as that of a copy.
+    let knows_of_deletion = (is_same && front.record.state == State::Deleted) || is_later;
+    let has_diverged = knows_of_deletion
+        && basis.record.state == State::Live
+        && succession::has_outlived(front, &scans.1);
+    if has_diverged && is_same {
+        record.state = State::Live;
+    }
     let is_believed = believes_redis
+        && !has_diverged
         && grant::is_intact(front)
         && (record.id, record.floor_epoch) == (front.record.id, front.record.floor_epoch);
     if is_believed {
@@ -143,7 +152,7 @@ pub(crate) fn mirror(
     if is_covered {
         record = record::vouched(&view, record, own_time);
     }
-    let counters = match is_same || is_later {
+    let counters = match (is_same && !has_diverged) || is_later {
         true => carry_all(front, &record, scans, has_latest_grant),
         false => Vec::new(),
     };

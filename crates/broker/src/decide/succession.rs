@@ -49,6 +49,16 @@ pub(crate) fn tombstone(view: &View, scan: &Scan) -> Record {
     record
 }
 
+/// Whether `scan` has a counter of an open period above the floor that a deletion has left in
+/// `view`'s record. The sequence has then lived on where that deletion was not known.
+pub(crate) fn has_outlived(view: &View, scan: &Scan) -> bool {
+    let mut open = scan.cells.iter().filter(|(id, _)| id.period >= view.first_open());
+    open.any(|(id, cell)| {
+        let floor = view.record.floor_in(id.period).max(Some(view.rules.origin()));
+        cell.value > floor
+    })
+}
+
 /// `view`'s record, which is newly made, with what the tombstone of its name passes on.
 pub(crate) fn successor(view: &View, tombstone: &View) -> Result<Record> {
     let (mut record, old) = (view.record.clone(), &tombstone.record);

@@ -1,6 +1,6 @@
-//! A number as an integer, by arithmetic on its parts.
+//! A number as an integer, by arithmetic on its parts, and what dropping its leading zeros does.
 
-use super::{Format, PartitionAt};
+use super::{Field, Format, Part, PartitionAt};
 use crate::{PartitionName, Period};
 
 /// A run of digits. Both fields saturate, and text that is not all digits has the largest value.
@@ -73,5 +73,61 @@ impl Format {
             PartitionAt::Back => serial.then(between).then(partition()),
         };
         before.then(middle).then(after)
+    }
+
+    /// Whether a number can be all digits, and begin with a zero of its date or its literal text.
+    /// A list may hold numbers of any year, so only one of four digits is sure to have none.
+    pub fn can_begin_with_fixed_zero(&self) -> bool {
+        self.is_all_digits() && self.starts_with_zero_unless(|field| field.length() == 4)
+    }
+
+    /// Whether it begins with a literal zero, or with a date field other than one that `has_none`.
+    fn starts_with_zero_unless(&self, has_none: impl Fn(Field) -> bool) -> bool {
+        let Some(Part::Fixed(first)) = self.parts.first() else { return false };
+        let is_exempt = first.fields.first().is_some_and(|&(at, field)| at == 0 && has_none(field));
+        first.text[0] == b'0' && !is_exempt
+    }
+
+    /// Whether it prints the serial as it is, and nothing else.
+    pub fn is_bare_serial(&self) -> bool {
+        self.is_plain && matches!(self.parts[..], [Part::Serial])
+    }
+
+    /// Whether a number of either, without its leading zeros, can be another number of the other.
+    pub fn shares_integers_with(&self, other: &Format) -> bool {
+        let shrinks_into = |one: &Format, other: &Format| {
+            let shortest = if other.can_lose_zeros() { 1 } else { other.shortest() };
+            one.can_lose_zeros() && (one.width.is_none() || shortest < one.shortest())
+        };
+        let has_one_length = self.width.is_some()
+            && other.width.is_some()
+            && !(self.prints_partition() || other.prints_partition())
+            && self.shortest() == other.shortest();
+        self.is_all_digits()
+            && other.is_all_digits()
+            && !(has_one_length || self.pattern == other.pattern)
+            && (shrinks_into(self, other) || shrinks_into(other, self))
+    }
+
+    /// Whether `Number::as_i64` can drop leading zeros. No year from 2010 on has one.
+    fn can_lose_zeros(&self) -> bool {
+        let has_zero = match self.parts.first() {
+            Some(Part::Fixed(_)) => self.starts_with_zero_unless(|field| field.quantity.is_year()),
+            _ => self.width.is_some_and(|width| width > 1),
+        };
+        has_zero && !self.needs_leading_zeros()
+    }
+
+    /// The length of its shortest number.
+    fn shortest(&self) -> usize {
+        let fixed: usize = self.fixed_parts().map(|fixed| fixed.text.len()).sum();
+        fixed + usize::from(self.width.unwrap_or(1)) + usize::from(self.prints_partition())
+    }
+
+    /// Whether two numbers that differ could be the same once a leading zero is dropped.
+    pub fn needs_leading_zeros(&self) -> bool {
+        self.needs_leading_zeros.get_or_init(|| {
+            self.prints_partition() || (self.width.is_none() && !self.sorts_by_period(true))
+        })
     }
 }

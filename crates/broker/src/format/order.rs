@@ -13,6 +13,9 @@ impl Format {
     /// each partition, or else across all of them. Without periods, whether no later date sorts
     /// before an earlier one. It tries moments of every kind, which takes a millisecond or two.
     pub fn sorts_by_period(&self, across_partitions: bool) -> bool {
+        if self.finest == Unit::Never {
+            return true;
+        }
         let is_end = |part: &&Part| match part {
             Part::Fixed(_) => false,
             Part::Serial => true,
@@ -20,9 +23,6 @@ impl Format {
         };
         let leading = self.parts.iter().take_while(|part| !is_end(part)).filter_map(Part::as_fixed);
         let fields: Vec<_> = leading.flat_map(|fixed| &fixed.fields).map(|each| each.1).collect();
-        if self.finest == Unit::Never {
-            return true;
-        }
         // Each unit of the time of day turns over on the first day. In 2000, two digits can mean 1999.
         let turns = [(0, 0, 1), (0, 0, 59), (0, 1, 0), (0, 59, 59), (1, 0, 0), (23, 59, 59)];
         let mut moments = days_of_every_kind()
@@ -94,60 +94,6 @@ impl Format {
             );
         }
         Ok(())
-    }
-
-    /// Whether a number can be all digits, and begin with a zero of its date or its literal text.
-    pub fn can_begin_with_fixed_zero(&self) -> bool {
-        let Some(Part::Fixed(first)) = self.parts.first() else { return false };
-        let is_century =
-            first.fields.first().is_some_and(|&(at, field)| at == 0 && field.length() == 4);
-        self.is_all_digits() && first.text[0] == b'0' && !is_century
-    }
-
-    /// Whether it prints the serial as it is, and nothing else.
-    pub fn is_bare_serial(&self) -> bool {
-        self.is_plain && matches!(self.parts[..], [Part::Serial])
-    }
-
-    /// Whether a number of either, without its leading zeros, can be another number of the other.
-    pub fn shares_integers_with(&self, other: &Format) -> bool {
-        let shrinks_into = |one: &Format, other: &Format| {
-            let shortest = if other.can_lose_zeros() { 1 } else { other.shortest() };
-            one.can_lose_zeros() && (one.width.is_none() || shortest < one.shortest())
-        };
-        let has_one_length = self.width.is_some()
-            && other.width.is_some()
-            && !(self.prints_partition() || other.prints_partition())
-            && self.shortest() == other.shortest();
-        self.is_all_digits()
-            && other.is_all_digits()
-            && !(has_one_length || self.pattern == other.pattern)
-            && (shrinks_into(self, other) || shrinks_into(other, self))
-    }
-
-    /// Whether `Number::as_i64` can drop leading zeros. No year has one in this century.
-    fn can_lose_zeros(&self) -> bool {
-        let is_year = |&(at, field): &(usize, super::Field)| at == 0 && field.quantity.is_year();
-        let has_zero = match self.parts.first() {
-            Some(Part::Fixed(first)) => {
-                first.text[0] == b'0' && !first.fields.first().is_some_and(is_year)
-            }
-            _ => self.width.is_some_and(|width| width > 1),
-        };
-        has_zero && !self.needs_leading_zeros()
-    }
-
-    /// The length of its shortest number.
-    fn shortest(&self) -> usize {
-        let fixed: usize = self.fixed_parts().map(|fixed| fixed.text.len()).sum();
-        fixed + usize::from(self.width.unwrap_or(1)) + usize::from(self.prints_partition())
-    }
-
-    /// Whether two numbers that differ could be the same once a leading zero is dropped.
-    pub fn needs_leading_zeros(&self) -> bool {
-        self.needs_leading_zeros.get_or_init(|| {
-            self.prints_partition() || (self.width.is_none() && !self.sorts_by_period(true))
-        })
     }
 }
 

@@ -73,6 +73,9 @@ impl InUse {
                 |cause: &dyn std::fmt::Display| Error::Invalid(format!("line {count}: {cause}"));
             let line = str::from_utf8(&bytes).map_err(|_| at_line(&"it is not UTF-8 text"))?;
             let line = line.trim_start_matches('\u{feff}');
+            let has_drawn_borders = line.contains('│') && self.readings(line).is_err();
+            let with_bars = has_drawn_borders.then(|| line.replace('│', "|"));
+            let line = with_bars.as_deref().unwrap_or(line);
             if !is_second_half {
                 expanded.note(line);
             }

@@ -19,6 +19,8 @@ fn each_way_to_print_a_column_reads_alike() {
             &printed,
             "+---+\n| number |\n+---+\n| a-010 |\n| b-007 |\n+---+\n2 rows in set (0.001 sec)\n",
         ),
+        (&printed, "┌────────┐\n│ number │\n├────────┤\n│ a-010  │\n│ b-007  │\n└────────┘\n"),
+        (&unprinted, " tenant │ id \n────────┼────\n a      │ 10\n b      │  7\n"),
         (&printed, "a\ta-010\nb\tb-007\n"),
         (&unprinted, "tenant\tid\na\t10\nb\t7\na\t9\n"),
         (&unprinted, " tenant | id \n---+---\n a | 10\n b |  7\n"),

@@ -13,6 +13,14 @@ const MAX_URL: usize = 4096;
 const SCHEMES: &str = "redis://, rediss://, valkey://, unix://, redis+sentinel://, \
                        redis+cluster://, sqlite:PATH, postgres:// or mysql://";
 
+/// The options that PostgreSQL's driver knows, apart from `password`, `sslkey` and `options[…]`.
+const POSTGRES_OPTIONS: &str = "sslmode ssl-mode sslrootcert ssl-root-cert ssl-ca sslcert ssl-cert \
+    statement-cache-capacity host hostaddr port dbname user application_name options";
+
+/// The other options that are known to hold no secret.
+const OTHER_OPTIONS: &str =
+    "db cacert cert key sentinel_username charset collation socket timezone";
+
 /// A store URL that has been understood. It holds passwords, so it is neither `Debug` nor shown.
 #[allow(missing_docs, clippy::large_enum_variant)]
 pub enum Address {
@@ -59,7 +67,7 @@ impl Address {
             }
             "postgres" | "postgresql" => {
                 needs("postgres", cfg!(feature = "postgres"))?;
-                Ok(Address::Postgres(url.to_owned()))
+                Ok(Address::Postgres(without_unknown_options(url)))
             }
             "mysql" | "mariadb" => {
                 needs("mysql", cfg!(feature = "mysql"))?;
@@ -99,19 +107,38 @@ impl Address {
     }
 }
 
+fn is_among(options: &str, key: &str) -> bool {
+    options.split(' ').any(|option| option == key)
+}
+
+/// PostgreSQL's driver ignores an unknown option, but logs its value, which may be a password.
+fn without_unknown_options(url: &str) -> String {
+    let Some((start, options)) = url.split_once('?') else { return url.to_owned() };
+    let is_known = |option: &&str| {
+        let key = option.split('=').next().unwrap_or_default();
+        let key = percent_encoding::percent_decode_str(key).decode_utf8_lossy();
+        is_among(POSTGRES_OPTIONS, &key)
+            || is_among("password sslkey ssl-key", &key)
+            || key.starts_with("options[")
+    };
+    format!("{start}?{}", options.split('&').filter(is_known).collect::<Vec<_>>().join("&"))
+}
+
 /// `url` with every password hidden, even if it is malformed.
 pub fn redact(url: &str) -> String {
     let url = url.trim();
     if url.get(..7).is_some_and(|scheme| scheme.eq_ignore_ascii_case("sqlite:")) {
         return url.to_owned();
     }
-    // A password may hold any of the characters that would end it, so all that follows its
-    // parameter's name is hidden, and so is all that comes before the last `@`.
+    // A password may hold any of the characters that would end it, and its option may be
+    // mistyped. So all is hidden that follows an option which is not known to be harmless, and so
+    // is all that comes before the last `@`.
     let secret_from = url.match_indices(['?', '&']).find_map(|(at, _)| {
         let (key, _) = url[at + 1..].split_once('=')?;
         let key_length = key.len();
         let key = percent_encoding::percent_decode_str(key).decode_utf8_lossy().to_lowercase();
-        (key.contains("pass") && !key.contains('&')).then_some(at + key_length + 2)
+        let is_harmless = is_among(POSTGRES_OPTIONS, &key) || is_among(OTHER_OPTIONS, &key);
+        (!is_harmless && !key.contains('&')).then_some(at + key_length + 2)
     });
     let (shown, tail) = secret_from.map_or((url, ""), |at| (&url[..at], "***"));
     let after_scheme = shown.find("://").map_or(0, |at| at + 3);
@@ -150,6 +177,8 @@ mod tests {
             "postgres://db/app?sslmode=require&password=hun@ter2",
             "postgres://app:1/x?sslmode=hunter2@host/app",
             "app:hunter2@host",
+            "postgres://app@db/app?pasword=hunter2",
+            "mysql://app@db/app?ssl-mode=required&pwd=hunter2",
         ] {
             let error = Address::parse(url).err().map(|error| error.to_string());
             for text in [redact(url), error.unwrap_or_default()] {

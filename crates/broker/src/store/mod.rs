@@ -161,6 +161,17 @@ pub trait Store: Send + Sync {
     /// Changes the mark of every client's next pulse.
     async fn announce(&self) -> Result<()>;
 
+    /// Fails if the store would now refuse a lease of this sequence, being full or read-only. It
+    /// changes nothing.
+    async fn check_writable(&self, _sequence: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether a transaction is under way, or a connection for one.
+    fn is_busy(&self) -> bool {
+        false
+    }
+
     /// Returns once what was written to a sequence before the call is on disk.
     async fn sync(&self, _sequence: &str) -> Result<()> {
         Ok(())

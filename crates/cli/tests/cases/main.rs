@@ -4,6 +4,7 @@
 //! to see that a test fails on a release which had the fault.
 
 mod clocks;
+mod connections;
 mod double_losses;
 mod empty_places;
 mod floors;
@@ -11,10 +12,13 @@ mod gaps;
 mod lists;
 mod misleading_floors;
 mod moves;
+mod pools;
 mod printed;
+mod probes;
 mod released;
 mod restores;
 mod site;
+mod start_order;
 mod timelines;
 mod unchecked;
 mod witnesses;
@@ -26,8 +30,11 @@ use idlease_rig::{Redis, http::PATIENCE, wait_until};
 const INVALID: i32 = 2;
 const NOT_FOUND: i32 = 3;
 const CONFLICT: i32 = 4;
+const EXHAUSTED: i32 = 5;
 const NEEDS_FLOOR: i32 = 6;
+const UNAVAILABLE: i32 = 7;
 const SETUP: i32 = 8;
+const UNREADABLE: i32 = 9;
 
 /// Runs `part` for each variant at once, on a thread that a failure names it by.
 fn for_each<T: Debug + Send>(variants: impl IntoIterator<Item = T>, part: impl Fn(T) + Sync) {

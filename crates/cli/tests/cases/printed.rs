@@ -3,7 +3,7 @@
 use idlease_client::Error;
 use pollster::block_on;
 
-use crate::{INVALID, assert_no_repeats, for_each, site::Site};
+use crate::{CONFLICT, INVALID, assert_no_repeats, for_each, site::Site};
 
 #[test]
 fn a_new_definition_begins_above_all_that_the_name_has_printed() {
@@ -64,4 +64,18 @@ fn a_name_never_gets_a_format_whose_integers_it_has_had() {
 fn minutes_in_the_place_of_a_month_are_refused_with_a_hint() {
     let line = "create order --format CO{yy}{mm}-{seq:4} --reset year --timezone UTC";
     Site::sqlite().refuses(line, INVALID, "MM");
+}
+
+#[test]
+fn a_scrambled_name_is_not_made_anew_with_nothing_left() {
+    let site = Site::sqlite();
+    let create = "create sales --format {yyyy}-{seq:6} --scrambled --timezone";
+    site.ok(&format!("{create} UTC"));
+    let mut printed = site.ok("next sales -n 2000");
+    site.ok("delete sales");
+    site.refuses(&format!("{create} Asia/Tokyo"), CONFLICT, "earlier options");
+    site.ok(&format!("{create} UTC"));
+    site.ok("alter sales --timezone Asia/Tokyo");
+    printed.extend(site.ok("next sales -n 2000"));
+    assert_no_repeats(&printed);
 }

@@ -59,7 +59,9 @@ fn assert_opens_whole(site: &Site, is_exact: bool, records: impl Fn() -> String)
     let listed = site.ok("list");
     assert_eq!(listed.len(), 4, "{listed:?}");
     assert_eq!(listed[0], "altered --max 900");
-    assert!(!site.text("doctor").contains("Warning"));
+    let doctor = site.run("doctor");
+    assert!(!doctor.printed.concat().contains("Warning") && doctor.stderr.lines().count() == 1);
+    assert_says(&doctor.stderr, "\"doubted\" needs a floor");
 
     let records = records();
     assert!(records.lines().count() >= NAMES.len(), "{records}");

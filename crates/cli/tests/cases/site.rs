@@ -114,7 +114,7 @@ impl Site {
         Running { child, line: line.to_owned(), stdout, stderr }
     }
 
-    fn command(&self, line: &str) -> Command {
+    pub fn command(&self, line: &str) -> Command {
         let program = env::var_os("IDLEASE_TEST_PROGRAM");
         let mut command = Command::new(program.unwrap_or(env!("CARGO_BIN_EXE_idlease").into()));
         command.env_clear().envs(self.variables.iter().cloned()).current_dir(self.dir.path());
@@ -172,6 +172,13 @@ impl Running {
         self.child.try_wait().unwrap().is_some()
     }
 
+    /// Waits until it has said these words on stderr.
+    #[track_caller]
+    pub fn await_words(&self, words: &str) {
+        let said = || fs::read_to_string(&self.stderr).unwrap();
+        wait_until(&format!("`{}` says {words:?}", self.line), PATIENCE, || said().contains(words));
+    }
+
     pub fn wait(mut self) -> Ended {
         wait_until(&format!("`{}` ends", self.line), PATIENCE, || self.has_ended());
         Ended {
@@ -192,7 +199,7 @@ impl Drop for Running {
 
 pub struct Ended {
     line: String,
-    code: Option<i32>,
+    pub code: Option<i32>,
     pub printed: Vec<String>,
     pub stderr: String,
 }
@@ -218,11 +225,20 @@ impl Ended {
 }
 
 /// A running `idlease serve`.
-pub struct Server(idlease_rig::Server);
+pub struct Server(pub idlease_rig::Server);
 
 impl Server {
     pub fn ask(&self, request: &str, body: &str) -> Reply {
         self.0.ask_with(request, &[], body)
+    }
+
+    /// Waits until `/readyz` answers with `status` and these words.
+    #[track_caller]
+    pub fn await_readiness(&self, status: u16, words: &str) {
+        wait_until(&format!("/readyz gives {status} and {words:?}"), PATIENCE, || {
+            let reply = self.ask("GET /readyz", "");
+            reply.status == status && reply.body.contains(words)
+        });
     }
 
     /// Takes from a sequence; `query` is such as `count=2`.

@@ -1,8 +1,10 @@
 //! A restored dump or a promoted standby of PostgreSQL is a new lineage.
 
-use idlease_rig::{Commits, Postgres, Proxy, Redis};
+use idlease_rig::{Commits, Postgres, Proxy, Redis, http::PATIENCE, wait_until};
 
-use crate::{NEEDS_FLOOR, assert_above, assert_says, side_by_side, site::Site};
+use crate::{
+    NEEDS_FLOOR, NOT_FOUND, assert_above, assert_no_repeats, assert_says, side_by_side, site::Site,
+};
 
 /// Users of one database, each under a prefix of its own.
 struct Users {
@@ -38,6 +40,7 @@ impl Users {
     fn assert_loss_is_seen(&self) {
         let Users { busy, idle, cached, redis } = self;
         let needs_a_floor = || {
+            busy.refuses("next later", NOT_FOUND, "may have lost it");
             busy.refuses("next orders", NEEDS_FLOOR, "recover");
             busy.refuses("next later --create", NEEDS_FLOOR, "recover");
             busy.ok("recover orders --above 20005");
@@ -103,4 +106,25 @@ fn a_synchronous_standby_that_is_promoted_resumes() {
         assert_above(&site.ok("next later --create"), 7);
         assert_eq!(site.ok("next new --create"), ["1"]);
     }
+}
+
+#[test]
+fn a_commit_whose_wait_for_the_standby_was_cancelled_is_not_used() {
+    let mut primary = Postgres::start();
+    let standby = primary.standby(Commits::Synchronous);
+    let site = Site::on(primary.url());
+    site.ok("create orders");
+    let mut printed = site.ok("next orders -n 5");
+    standby.lag();
+    let hanging = site.with("IDLEASE_DEADLINE", "4").start("next orders -n 5");
+    let cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity \
+                  WHERE wait_event = 'SyncRep' AND now() - query_start > '1.2 s'";
+    wait_until("the commit is cancelled", PATIENCE, || primary.sql(cancel) == "t");
+    printed.extend(hanging.wait().printed);
+    primary.kill();
+
+    let promoted = standby.promote();
+    promoted.set("synchronous_standby_names", "");
+    printed.extend(Site::on(promoted.url()).ok("next orders -n 5"));
+    assert_no_repeats(&printed);
 }

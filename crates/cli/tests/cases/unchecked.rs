@@ -65,7 +65,7 @@ fn a_file_that_is_switched_on_after_each_boot_is_not_trusted() {
     redis.restart();
     switch_on(&redis);
     site.refuses("next orders", NEEDS_FLOOR, "recover");
-    assert_says(&site.text("doctor"), "switched on after Redis started");
+    assert_says(&site.run("doctor").printed.concat(), "switched on after Redis started");
 }
 
 #[test]

@@ -136,3 +136,32 @@ fn a_strict_sequence_rises_or_is_refused_where_its_ledger_is_also_used_alone() {
     assert!(printed.is_sorted_by(|a, b| serial(a) < serial(b)), "{printed:?}");
     direct.refuses("next version", SETUP, "--ledger");
 }
+
+#[test]
+fn a_deletion_in_a_copy_does_not_erase_what_the_original_has_used_since() {
+    let variants = [(false, false), (true, false), (false, true), (true, true)];
+    for_each(variants, |(has_original_redis, is_made_anew)| {
+        let redises = [(); 2].map(|()| Redis::start());
+        let [production, staging] = redises.each_ref().map(Site::with_ledger);
+        production.ok("create orders --format {partition}-{seq}");
+        let mut printed = production.ok("next orders -n 5 --partition a");
+        staging.write(FILE, production.read(FILE));
+        staging.ok("recover --nothing-lost");
+        staging.ok("delete orders");
+        if is_made_anew {
+            staging.ok("create orders --format {partition}-{seq}");
+        }
+        printed.extend(production.ok("next orders -n 50 --partition a"));
+
+        let (of_redis, of_ledger) =
+            if has_original_redis { (0, &staging) } else { (1, &production) };
+        of_ledger.with("IDLEASE_STORE", redises[of_redis].url()).run("next orders --partition b");
+        production.run("create orders --format {partition}-{seq}");
+        let attempt = production.run("next orders -n 5 --partition a");
+        printed.extend(attempt.printed);
+        assert_no_repeats(&printed);
+        production.write("in-use", printed.join("\n"));
+        production.ok("recover orders --from in-use");
+        assert_above(&production.ok("next orders --partition a"), 55);
+    });
+}

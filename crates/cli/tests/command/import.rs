@@ -27,6 +27,12 @@ fn tables_are_continued(old: &SqlServer) {
     assert_eq!(idlease.ok("next ab"), "2\n");
     assert_eq!(idlease.ok("next odd -n 2"), "100003\n100005\n");
     assert_eq!(idlease.ok("next even -n 2"), "100002\n100004\n");
+
+    // TinyID's second database has the other remainder of the same series.
+    old.sql("UPDATE tiny_id_info SET remainder = 0, max_id = 300000 WHERE biz_type = 'odd'");
+    let report = idlease.ok(&format!("import tinyid {url} --watch 0"));
+    assert!(report.contains("raised odd --stride 2 --offset 1"), "{report}");
+    assert_eq!(idlease.ok("next odd"), "300001\n");
 }
 
 #[test]

@@ -36,7 +36,11 @@ fn sqlite_url(dir: &TempDir) -> String {
 fn tls_needs_a_certificate_that_is_trusted() {
     let (redis, stranger) = (Redis::tls(), Redis::tls());
     let over_tls = |args, signer: &Redis, code| {
-        run(idlease(&redis.tls_url(), args).env("SSL_CERT_FILE", signer.ca_file()), code)
+        run(
+            idlease(&redis.tls_url(), args)
+                .env("SSL_CERT_FILE", signer.certificates().path("ca.crt")),
+            code,
+        )
     };
     let (_, complaint) = over_tls("create orders", &stranger, 8);
     assert!(

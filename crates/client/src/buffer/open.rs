@@ -226,8 +226,12 @@ impl OpenPartition {
     /// Whether a call would be answered now: from the buffer, or, where nothing is buffered on
     /// purpose, by a store that answered last time.
     pub fn is_ready(&self) -> bool {
-        let is_buffered = self.draw(|buffer| (buffer.len() > 0).then_some(())).is_some();
-        is_buffered || (self.refusal().is_none() && self.reading.lock().0.is_ready)
+        self.has_buffered() || (self.refusal().is_none() && self.reading.lock().0.is_ready)
+    }
+
+    /// Whether the buffer of the present period holds an ID.
+    pub fn has_buffered(&self) -> bool {
+        self.draw(|buffer| (buffer.len() > 0).then_some(())).is_some()
     }
 
     /// Why the partition is closed, if it is.

@@ -3,7 +3,7 @@
 use std::{
     fmt,
     pin::Pin,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     task::{Context, Poll},
 };
 
@@ -104,6 +104,18 @@ impl Handle {
     #[inline(always)]
     pub fn parts(&self) -> &Parts {
         self.0.backing_cart()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        let Parts { open, whole, .. } = self.parts();
+        let (sequence, engine) = (&open.sequence, &whole.client.0.engine);
+        if open.name.is_some() || whole.by_name.is_none() {
+            return open.is_ready();
+        }
+        let has_ready_partition = || engine.open_sequences.read().has_ready_partition(sequence);
+        sequence.process.is_current()
+            && sequence.closed.get().is_none()
+            && has_ready_partition().unwrap_or(!engine.is_store_away.load(Relaxed))
     }
 
     /// Runs `take` on a partition's buffers, if they are open.

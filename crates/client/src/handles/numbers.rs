@@ -153,9 +153,10 @@ impl Numbers {
         self.0.parts().whole.known.rules().definition()
     }
 
-    /// Whether a call would be answered now, for a readiness probe. It does no I/O.
+    /// Whether a call would be answered now, for a readiness probe. It does no I/O. The whole of a
+    /// partitioned sequence is ready if any of its partitions is.
     pub fn is_ready(&self) -> bool {
-        self.0.buffers().is_ready()
+        self.0.is_ready()
     }
 
     fn many(&self, count: u64) -> impl Take<Item = NumberBatch> + Send {

@@ -109,9 +109,10 @@ impl Sequence {
         self.by_name(partition).blocking()
     }
 
-    /// Whether a call would be answered now, for a readiness probe. It does no I/O.
+    /// Whether a call would be answered now, for a readiness probe. It does no I/O. The whole of a
+    /// partitioned sequence is ready if any of its partitions is.
     pub fn is_ready(&self) -> bool {
-        self.0.buffers().is_ready()
+        self.0.is_ready()
     }
 
     /// The sequence's record as last read, which is no older than the lease of any ID taken so far.

@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -15,7 +15,9 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{calendar::Today, named_dates::NamedDates, open_sequences::OpenSequences};
+use super::{
+    calendar::Today, named_dates::NamedDates, open_sequences::OpenSequences, readiness::Readiness,
+};
 use crate::{
     buffer::{bell::Bell, open::OpenSequence},
     clock::{Clock, MILLI},
@@ -61,6 +63,9 @@ pub(crate) struct Engine {
     pub process: Process,
     pub open_sequences: RwLock<OpenSequences>,
     pub named_dates: NamedDates,
+    pub readiness: Readiness,
+    /// Whether the heartbeat's last look at the store failed.
+    pub is_store_away: AtomicBool,
     /// Counts the changes of the store's mark; feeders check their counters after each.
     pub changes: AtomicU64,
     /// Asks the heartbeat to read the store's clock at once.
@@ -80,6 +85,8 @@ impl Engine {
             process: Process::current(),
             open_sequences: RwLock::default(),
             named_dates: NamedDates::default(),
+            readiness: Readiness::default(),
+            is_store_away: AtomicBool::new(false),
             changes: AtomicU64::new(0),
             read_clock: Bell::default(),
             feeders: watch::Sender::new(()),
@@ -123,11 +130,8 @@ impl Engine {
     }
 
     /// The error for a caller whose deadline has passed, given why the last lease failed.
-    pub(super) fn overdue(&self, failure: Option<&Error>) -> Error {
-        failure.cloned().unwrap_or_else(|| Error::Unavailable {
-            store: self.broker.store().url().to_owned(),
-            cause: format!("no lease within the deadline of {:?}", self.deadline),
-        })
+    pub(super) fn overdue(&self, sequence: &str, failure: Option<&Error>) -> Error {
+        failure.cloned().unwrap_or_else(|| self.broker.overdue(Some(sequence), self.deadline))
     }
 
     /// Closes all partitions of `sequence` with `error`. Opening its name again starts afresh.

@@ -9,7 +9,7 @@
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use futures_util::future::join4;
-use idlease_broker::{Broker, Error, Outcome, Result, backoff};
+use idlease_broker::{Broker, Error, Outcome, Result, backoff, retry_until};
 use tokio::time::{sleep, timeout};
 
 use super::{
@@ -23,8 +23,11 @@ const WOKEN_AT_ONCE: usize = 32;
 
 /// Reaches the store and the ledger. Returns the heartbeat, which runs for as long as it is polled.
 pub(crate) async fn start(engine: Arc<Engine>) -> Result<Work> {
-    engine.broker.check_setup().await?;
-    let mark = pulse(&engine).await?;
+    let reach = || async {
+        engine.broker.check_setup().await?;
+        pulse(&engine).await
+    };
+    let mark = retry_until(engine.deadline, reach).await?;
     let ledger_mark = engine.broker.ledger_mark_if_seen().await;
     Ok(Box::pin(async move {
         let warning = Box::pin(warn_of_weak_setup(&engine.broker));
@@ -47,7 +50,9 @@ async fn beat(engine: &Engine, mut mark: String) {
             0 => drop(timeout(TICK, engine.read_clock.wait()).await),
             _ => sleep(backoff(failures)).await,
         }
-        match pulse(engine).await {
+        let answer = pulse(engine).await;
+        engine.is_store_away.store(answer.is_err(), Relaxed);
+        match answer {
             Ok(now) => {
                 if std::mem::take(&mut failures) > 0 {
                     tracing::info!("{} answers again", engine.broker.store().url());
@@ -113,7 +118,7 @@ async fn warn_of_weak_setup(broker: &Broker) {
     if broker.ledger().is_none()
         && broker.store().as_redis().is_some()
         && tracing::enabled!(tracing::Level::WARN)
-        && let Ok(diagnosis) = broker.doctor().await
+        && let Ok(diagnosis) = broker.describe_setup().await
     {
         let stops = diagnosis.faults.iter().filter(|(_, outcome)| *outcome == Outcome::NeedsFloor);
         let stops: Vec<_> = stops.map(|(fault, _)| *fault).collect();

@@ -18,5 +18,6 @@ mod lone;
 pub(crate) mod named_dates;
 pub(crate) mod open_sequences;
 mod queue;
+pub(crate) mod readiness;
 pub(crate) mod strict;
 pub(crate) mod thread;

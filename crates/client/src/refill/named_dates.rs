@@ -1,13 +1,14 @@
 //! Leasing for a document's date. Nothing is buffered, so each call makes a lease of its own.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use foldhash::HashMap;
+use futures_util::TryFutureExt;
 use idlease_broker::{
-    Counter, Millis, Number, Period, Result, Segment, backoff, jiff::civil::Date,
+    Counter, Error, Millis, Number, Period, Result, Segment, jiff::civil::Date, retry_until,
 };
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 use super::{call::take_news, demand::Demand, engine::Engine};
 use crate::buffer::open::OpenSequence;
@@ -60,7 +61,11 @@ impl Engine {
         let reserve = if is_patient { kept.demand.reserve(0, Duration::MAX) } else { 0 };
 
         let attempt = || self.broker.take_on(&kept.counter, (day, now), (count, reserve));
-        let taken = if is_patient { self.until_deadline(attempt).await } else { attempt().await };
+        let taken = if is_patient {
+            self.until_deadline(&sequence.name, attempt).await
+        } else {
+            attempt().await
+        };
         take_news(&kept.counter, &sequence);
         self.note(&sequence, taken.as_ref().err());
         if taken.is_ok() {
@@ -75,22 +80,20 @@ impl Engine {
         taken
     }
 
-    async fn until_deadline<T, Attempt>(&self, attempt: impl Fn() -> Attempt) -> Result<T>
+    /// Repeats `attempt` while waiting can help, and cuts the last one short at the deadline.
+    async fn until_deadline<T, Attempt>(
+        &self,
+        name: &str,
+        attempt: impl Fn() -> Attempt,
+    ) -> Result<T>
     where
         Attempt: Future<Output = Result<T>>,
     {
-        let (mut failure, mut failures) = (None, 0);
-        let attempts = async {
-            loop {
-                match attempt().await {
-                    Err(error) if error.is_retryable() => failure = Some(error),
-                    outcome => return outcome,
-                }
-                sleep(backoff(failures)).await;
-                failures += 1;
-            }
-        };
-        let outcome = timeout(self.deadline, attempts).await;
-        outcome.unwrap_or_else(|_| Err(self.overdue(failure.as_ref())))
+        let failure = Mutex::new(None);
+        let note = |error: &Error| *failure.lock() = Some(error.clone());
+        // They outlive the time-out, so that its error can name whom they wait for.
+        let mut attempts = pin!(retry_until(self.deadline, || attempt().inspect_err(note)));
+        let outcome = timeout(self.deadline, &mut attempts).await;
+        outcome.unwrap_or_else(|_| Err(self.overdue(name, failure.lock().as_ref())))
     }
 }

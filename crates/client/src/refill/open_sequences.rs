@@ -191,6 +191,23 @@ impl OpenSequences {
         in_order(all.filter(|open| which(open))).into_iter().cloned().collect()
     }
 
+    /// Whether any sequence has IDs buffered.
+    pub fn has_buffered(&self) -> bool {
+        self.entries.values().flat_map(Entry::all).any(|open| open.has_buffered())
+    }
+
+    /// Whether any open partition of `sequence` is ready, or `None` if none is open.
+    pub fn has_ready_partition(&self, sequence: &Arc<OpenSequence>) -> Option<bool> {
+        let partitions = &self.entry(sequence)?.partitions;
+        (!partitions.is_empty()).then(|| partitions.values().any(|listed| listed.open.is_ready()))
+    }
+
+    /// How many IDs the strict sequences that are open have handed out.
+    pub fn issued_by_strict(&self) -> u64 {
+        let sequences = self.entries.values().map(|entry| &entry.whole.sequence);
+        sequences.filter(|each| each.is_strict).map(|each| each.totals.lock().issued).sum()
+    }
+
     pub fn publish(&self) {
         crate::metrics::describe();
         self.entries.values().for_each(|entry| entry.publish(&entry.reading()));

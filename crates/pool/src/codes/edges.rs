@@ -135,7 +135,7 @@ fn refusal(lines: &[u32]) -> Error {
         several => format!("lines {} do", several.join(", ")),
     };
     Error::Invalid(format!(
-        "{which} not look like the other codes; name a heading as the column, remove what is no \
-         code, or load the file as-is"
+        "{which} not look like the other codes; name a heading as the column (--column), remove \
+         what is no code, or load the file as it is (--as-is)"
     ))
 }

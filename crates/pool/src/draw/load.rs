@@ -61,8 +61,9 @@ impl Pool {
     ///
     /// # Errors
     /// `Invalid`, with line numbers, if codes repeat. `Conflict` if they are not the lost ones, or
-    /// if the pool was deleted. `NeedsFloor` if `origin` must say more. None of these changes
-    /// anything. After `Unavailable`, load the same codes again; if the first load did land, they
+    /// if the pool was drawn from and deleted. `NeedsFloor` if `origin` must say more. `Setup` if
+    /// they do not fit in Redis's memory. None of these changes anything.
+    /// After `Unavailable`, load the same codes again; if the first load did land, they
     /// are refused as repeats.
     pub async fn load(&self, codes: &Codes, origin: Origin) -> Result<Loaded> {
         self.load_with_progress(codes, origin, |_, _| ()).await
@@ -87,6 +88,7 @@ impl Pool {
     /// Checks the load, and then sees to it that the pool has a sequence.
     async fn prepare(&self, codes: &Codes, origin: Origin) -> Result<Plan> {
         let mut plan = self.plan(codes).await?;
+        self.link.check_room(plan.survey.growth(&plan.list)).await?;
         let first = definition(&self.sequence, plan.list.len());
         let client = &self.link.client;
         match (origin, &plan.known) {
@@ -115,11 +117,13 @@ impl Pool {
 
     async fn plan(&self, codes: &Codes) -> Result<Plan> {
         let known = self.record().await?;
-        if known.as_ref().is_some_and(|known| known.was_deleted()) {
+        if known.as_ref().is_some_and(|known| known.has_deleted_ids()) {
             return Err(self.conflict(
-                "was deleted, and a new pool of its name could repeat its codes; use another name",
+                "was deleted, and a new pool of its name could repeat the codes that were drawn; \
+                 use another name",
             ));
         }
+        let known = known.filter(|known| !known.is_deleted());
         let contents = known.as_deref().map(Contents::of).transpose()?.unwrap_or_default();
         let survey = self.survey(&contents).await?;
         let Some(list) = survey.place(&contents, codes)? else {
@@ -155,15 +159,24 @@ impl Pool {
         codes: &Codes,
         mut progress: impl FnMut(usize, usize),
     ) -> Result<Loaded> {
-        let held = |is_held: bool| match is_held {
+        let held = |is_held: bool| {
+            match is_held {
             true => Ok(()),
-            false => Err(self.link.passing("the load lost its lock; load the same codes again")),
+            false => Err(self.link.passing("the load lost its lock, as in a failover or at maxmemory; load the same codes again")),
+        }
         };
         let known =
             known.ok_or_else(|| self.link.passing("the pool changed meanwhile; try again"))?;
         let lacking = survey.lacking(&list);
         let report = |written| progress(written, lacking.len());
-        held(lock.put_chunks(&self.link, &lacking, None, report).await?)?;
+        let index_digest = lock.index_digest().await?;
+        held(lock.is_held().await?)?;
+        let written = lock.put_chunks(&self.link, &lacking, None, report).await;
+        if written != Ok(true) {
+            // They may have filled Redis, which would stop every sequence.
+            let _ = lock.discard(contents.chunks()..list.chunks().len(), &index_digest).await;
+        }
+        held(written?)?;
 
         let length = list.len().max(contents.length());
         let list = if list.len() < length { self.survey(&contents).await?.intact } else { list };

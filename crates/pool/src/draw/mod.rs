@@ -125,8 +125,8 @@ impl Pool {
         })
     }
 
-    /// Removes the pool and its codes. Its name cannot be used again, since nothing would stop a
-    /// new pool from repeating them. If it is interrupted, call it again.
+    /// Removes the pool and its codes. If any may have been drawn, its name cannot be used again,
+    /// since nothing would stop a new pool from repeating them. If it is interrupted, call it again.
     pub async fn delete(&self) -> Result<()> {
         let lock = Lock::take(&self.link).await?;
         let deleted = async {

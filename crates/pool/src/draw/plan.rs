@@ -58,6 +58,17 @@ impl Survey {
         Ok(Some(list))
     }
 
+    /// By about how many bytes Redis grows when it is given `list`. Its allocator rounds each chunk
+    /// up, by an eighth on average.
+    pub fn growth(&self, list: &List) -> usize {
+        let stored = |number: usize| self.chunks.get(number)?.as_ref().map(|chunk| chunk.bytes());
+        let added = self
+            .lacking(list)
+            .into_iter()
+            .map(|(number, chunk)| chunk.bytes().saturating_sub(stored(number).unwrap_or(0)));
+        added.sum::<usize>() * 9 / 8
+    }
+
     /// The chunks of `list` that Redis lacks. One that goes on into a later load is left alone.
     pub fn lacking(&self, list: &List) -> Vec<(usize, Arc<Chunk>)> {
         let is_stored = |number: usize, chunk: &Chunk| {

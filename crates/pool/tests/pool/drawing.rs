@@ -104,6 +104,7 @@ fn what_remains_is_a_gauge() {
 fn a_deleted_pool_frees_its_codes_but_not_its_name() {
     let site = Site::with_ledger();
     site.load(&codes(1, 2500), Origin::Unknown).unwrap();
+    block_on(site.pool().draw()).unwrap();
     block_on(site.pool().delete()).unwrap();
     assert_eq!(site.keys("*pool:*"), ["idlease:{pool:codes}:record"]);
     assert_fails(block_on(site.pool().draw()), "no sequence");

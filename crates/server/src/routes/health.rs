@@ -1,23 +1,18 @@
 //! Probes and metrics.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::{extract::State, http::header::CONTENT_TYPE, response::IntoResponse};
-use idlease_client::{Error, Result};
-use tokio::time::timeout;
+use idlease_client::Error;
 use utoipa_axum::routes;
 
 use super::Documented;
 use crate::{
     app::App,
     caller::Caller,
-    paced::PACE,
     problem::{Kind, Problem},
     tokens::Role,
 };
-
-/// How long a probe or the status page waits for the store.
-const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) fn routes() -> Documented {
     Documented::new().routes(routes!(healthz)).routes(routes!(readyz)).routes(routes!(metrics))
@@ -36,7 +31,7 @@ async fn healthz() -> &'static str {
 
 /// Whether the server can hand out IDs
 ///
-/// It can while any sequence has some buffered, or the store answers.
+/// It can while any sequence has some buffered, or can lease from the store and the ledger.
 #[utoipa::path(
     get,
     path = "/readyz",
@@ -44,15 +39,19 @@ async fn healthz() -> &'static str {
     responses((status = OK, description = "It can.", body = String), Problem),
 )]
 async fn readyz(State(app): State<Arc<App>>) -> Result<&'static str, Problem> {
-    let pulse = app.client.with_broker(|broker| async move { broker.pulse().await.map(drop) });
-    if app.client.stats().iter().any(|stats| stats.now.buffered > 0)
-        || app.pulse.get(PACE, promptly(&app, pulse)).await.is_ok()
-    {
-        return Ok("ready\n");
-    }
-    // Anyone may ask, so the store is not named.
-    let cause = "it does not answer, and no IDs are buffered".to_owned();
-    Err(Error::Unavailable { store: "the store".to_owned(), cause }.into())
+    // Anyone may ask, so no URL and no sequence is named.
+    let cause = match app.client.check_ready().await {
+        Ok(()) => return Ok("ready\n"),
+        Err(Error::Unavailable { store, .. }) if store == app.client.store_url() => {
+            "the store does not answer, or refuses writes"
+        }
+        Err(Error::Unavailable { .. }) => "the ledger does not answer, or refuses writes",
+        Err(Error::NeedsFloor { .. }) => "leasing has stopped until a floor arrives",
+        Err(Error::Exhausted { .. }) => "the IDs are used up",
+        Err(Error::Closed) => "the server is shutting down",
+        Err(_) => "the store or the ledger is the wrong one, is set up wrongly, or is damaged",
+    };
+    Err(Kind::NotReady.because(format!("{cause}; the log and `idlease doctor` say more")))
 }
 
 /// Prometheus metrics
@@ -71,12 +70,4 @@ async fn metrics(
     let absent = || Kind::NotFound.because("this server was given no recorder");
     let text = app.options.metrics.as_ref().ok_or_else(absent)?.render();
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
-}
-
-/// Gives up on a store that is slow, sooner than a call for IDs would.
-pub(super) async fn promptly<T>(app: &App, work: impl Future<Output = Result<T>>) -> Result<T> {
-    timeout(PATIENCE, work).await.map_err(|_| Error::Unavailable {
-        store: app.client.store_url().to_owned(),
-        cause: format!("no answer in {PATIENCE:?}"),
-    })?
 }

@@ -120,28 +120,28 @@ async fn take(
     caller.must_in(app, Role::Take, name, partition).await?;
     let count = check_count(count.unwrap_or(1), MAX_COUNT)?;
     let room = match count > FEW {
-        true => Some(Box::pin(reserve(app, name, partition, count)).await?),
-        false => None,
+        true => Box::pin(reserve(app, recent, name, partition, count)).await?,
+        false => Room::default(),
     };
     let taken = match date {
         None => recent.take(app, name, partition, count).await,
         Some(date) => Box::pin(take_on(app, name, partition, parse_date(&date)?, count)).await,
     };
     let batch = taken.map_err(|error| app.refusal(name, error))?;
-    let reply = Style::accepted(headers).reply(batch, partition);
-    Ok(match room {
-        Some(room) => room.around(reply),
-        None => reply,
-    })
+    Ok(room.around(Style::accepted(headers).reply(batch, partition)))
 }
 
 async fn reserve(
     app: &App,
+    recent: &Recent,
     name: &str,
     partition: Option<&str>,
     count: u64,
 ) -> Result<Room, Problem> {
-    let numbers = app.numbers(name, None).await?;
+    let numbers = match recent.of(name) {
+        Some(numbers) => numbers,
+        None => app.numbers(name, None).await?,
+    };
     let format = numbers.definition().format.as_deref();
     let text = format.map_or(0, |format| format.len() + partition.map_or(0, str::len));
     Room::reserve(app, count as usize * (text + ID_LENGTH))
@@ -162,6 +162,10 @@ async fn take_on(
 pub(crate) struct Recent(Mutex<Option<Numbers>>);
 
 impl Recent {
+    fn of(&self, name: &str) -> Option<Numbers> {
+        self.0.lock().clone().filter(|last| last.definition().name == name)
+    }
+
     async fn take(
         &self,
         app: &App,
@@ -173,8 +177,7 @@ impl Recent {
             Some(partition) => numbers.take_for(partition, count).await,
             None => numbers.take(count).await,
         };
-        let last = self.0.lock().clone();
-        if let Some(last) = last.filter(|last| last.definition().name == name) {
+        if let Some(last) = self.of(name) {
             match take(&last).await {
                 // The sequence was deleted, and its name may be in use again.
                 Err(Error::NotFound { .. } | Error::Conflict { .. }) => {}

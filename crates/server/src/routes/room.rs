@@ -18,19 +18,17 @@ use crate::{
 const SMALL: usize = 16 * 1024;
 
 /// Room for one reply. A route that uses something up reserves it first, so a refusal costs nothing.
-#[derive(Clone)]
-pub(super) struct Room {
-    _share: Option<Arc<Share>>,
-}
+#[derive(Clone, Default)]
+pub(super) struct Room(Option<Arc<Share>>);
 
 impl Room {
     pub fn reserve(app: &App, bytes: usize) -> Result<Room, Problem> {
         if bytes <= SMALL {
-            return Ok(Room { _share: None });
+            return Ok(Room::default());
         }
         let mut share = app.budget.share();
         match share.grow(bytes) {
-            true => Ok(Room { _share: Some(Arc::new(share)) }),
+            true => Ok(Room(Some(Arc::new(share)))),
             false => Err(Kind::Busy.because("too many large replies are waiting to be read")),
         }
     }
@@ -38,7 +36,9 @@ impl Room {
     /// The reply that this room was reserved for.
     pub fn around(self, reply: impl IntoResponse) -> Response {
         let mut response = reply.into_response();
-        response.extensions_mut().insert(self);
+        if self.0.is_some() {
+            response.extensions_mut().insert(self);
+        }
         response
     }
 }

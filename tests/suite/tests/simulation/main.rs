@@ -44,9 +44,9 @@ const SCENES: [Scene; 23] = [
     (Setup::Ledger, Operator::Moves),
     (Setup::Ledger, Operator::RestoresLedger),
     (Setup::Ledger, Operator::CopiesLedger),
+    (Setup::Volatile, Operator::Waits),
     // The setups whose safety takes the most steps come twice.
     (Setup::Ledger, Operator::Idle),
-    (Setup::Volatile, Operator::Idle),
     (Setup::Ledger, Operator::RestoresLedger),
 ];
 
@@ -82,6 +82,9 @@ fn run(seed: u64, scene: Scene, removed: Option<Removed>) -> Result<Printed, Str
         }
         pause(2000).await;
         world.heal();
+        if matches!(scene.1, Operator::Redefines | Operator::RestoresLedger) {
+            tokio::spawn(operator::reopen_closed_dates(world.clone()));
+        }
         let finished = tokio::time::timeout(
             Duration::from_secs(if scene.1 == Operator::GivesFloors { 90 } else { 30 }),
             futures_util::future::join_all(clients),
@@ -148,14 +151,15 @@ fn removing_any_one_guard_lets_a_duplicate_through() {
         (Removed::Feeder(Safeguard::Report), Setup::Volatile),
         (Removed::Feeder(Safeguard::Drop), Setup::Sql),
     ] {
-        let is_floor = removed == Removed::Feeder(Safeguard::Drop);
-        let setup = (setup, if is_floor { Operator::SkipsAhead } else { Operator::Idle });
+        let operator = match removed {
+            Removed::Feeder(Safeguard::Drop) => Operator::SkipsAhead,
+            Removed::Reports | Removed::Feeder(Safeguard::Report) => Operator::Waits,
+            _ => Operator::Idle,
+        };
+        let setup = (setup, operator);
         let repeats =
             |&seed: &u64| run(seed, setup, Some(removed)).is_err_and(|f| f.contains("twice"));
-        // Few schedules depend on a report alone, so that search begins near one that does.
-        let is_rare = matches!(removed, Removed::Reports | Removed::Feeder(Safeguard::Report));
-        let first = if is_rare { 6850 } else { 0 };
-        let seed = (first..first + 20_000).find(repeats);
+        let seed = (0..20_000).find(repeats);
         println!("without {removed:?}: a duplicate at seed {seed:?}");
         let seed = seed.unwrap_or_else(|| panic!("no duplicate without {removed:?}"));
         assert_eq!(run(seed, setup, None).err(), None, "seed {seed} fails with {removed:?} too");

@@ -1,15 +1,12 @@
 //! What a person does to the sequence and its stores while processes use them.
 
-use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use idlease_broker::{
     Broker,
     import::{Import, System},
 };
-use idlease_client::{Alteration, Definition, Error, Floor, Period, Recovery, Result};
+use idlease_client::{Alteration, Cause, Definition, Error, Floor, Period, Recovery, Result};
 
 use crate::{
     link::{self, Route},
@@ -40,14 +37,12 @@ const FORMATS: [&str; 18] = [
     "{yyyyMMddHHmmss}{seq:5}",
 ];
 
-/// Nine hours ahead of UTC.
-const EAST: &str = "Etc/GMT-9";
-
 /// Does what the world's operator does between two faults.
 pub async fn act(world: &Arc<World>) {
     let broker = link::broker(world, Route::Production);
     match world.operator {
         Operator::Idle | Operator::GivesFloors => {}
+        Operator::Waits => pause(20_000).await,
         Operator::SkipsAhead => make_room_for_other_ids(world, &broker).await,
         Operator::ManagesTenants => manage_tenant(world, &broker).await,
         Operator::Redefines => redefine(world, &broker).await,
@@ -121,13 +116,30 @@ pub async fn give_floors(world: Arc<World>) {
         if broker.recover_restored().await.is_err_and(|error| !is_empty(&error)) {
             continue;
         }
-        let recovery = match world.printed.lock().column() {
-            list if list.is_empty() => Recovery::above(definition.clone(), 0).all_partitions(),
-            list => Recovery::listed(definition.clone(), list),
-        };
-        let outcome = broker.recover(recovery).await;
-        tracing::info!(now = world.now(), ?outcome);
+        give_all_in_use(&world, &broker, definition.clone()).await;
     }
+}
+
+/// A name that is made anew in a zone behind its last one stops. This does what its error says.
+pub async fn reopen_closed_dates(world: Arc<World>) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        let broker = link::broker(&world, Route::Production);
+        if let Ok(status) = broker.show(NAME, None).await
+            && status.needs_floor == Some(Cause::ClockAhead)
+        {
+            give_all_in_use(&world, &broker, Definition::new(NAME)).await;
+        }
+    }
+}
+
+async fn give_all_in_use(world: &World, broker: &Broker, definition: Definition) {
+    let recovery = match world.printed.lock().column() {
+        list if list.is_empty() => Recovery::above(definition, 0).all_partitions(),
+        list => Recovery::listed(definition, list),
+    };
+    let outcome = broker.recover(recovery).await;
+    tracing::info!(now = world.now(), ?outcome);
 }
 
 /// Alters the sequence, or deletes it and creates it as something else.
@@ -137,13 +149,10 @@ async fn redefine(world: &World, broker: &Broker) {
         let alteration = match fastrand::u8(..6) {
             0 => Alteration::Width(fastrand::u8(3..9)),
             1 => Alteration::Max(1 << fastrand::u8(8..50)),
-            2 => Alteration::Timezone(["Etc/GMT+9", EAST][fastrand::usize(..2)].to_owned()),
+            2 => Alteration::Timezone(["Etc/GMT+9", "Etc/GMT-9"][fastrand::usize(..2)].to_owned()),
             3 => Alteration::FormatAndTimezone(format, "UTC".to_owned()),
             _ => Alteration::Format(format),
         };
-        if matches!(&alteration, Alteration::Timezone(zone) if zone == EAST) {
-            world.has_been_east.store(true, Relaxed);
-        }
         let altered = broker.alter(NAME, alteration).await;
         tracing::info!(now = world.now(), ?altered);
         return;

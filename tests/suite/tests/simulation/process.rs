@@ -38,7 +38,7 @@ pub async fn live(world: Arc<World>) {
             // These setups test what a process remembers, so it has to live long enough.
             if world.is_healed()
                 || world.setup == Setup::RestoredSql
-                || world.operator == Operator::SkipsAhead
+                || matches!(world.operator, Operator::SkipsAhead | Operator::Waits)
             {
                 pending::<()>().await;
             }
@@ -130,14 +130,9 @@ fn is_final(world: &World, error: &Error) -> bool {
     let is_refused =
         error.to_string().contains("had the format") || error.to_string().contains("has used IDs");
     let is_exhausted = matches!(error, Error::Exhausted { .. });
-    // A name that is made anew in a zone behind its last one waits for the date to catch up.
-    let is_waiting = world.has_been_east.load(std::sync::atomic::Ordering::Relaxed)
-        && matches!(error, Error::NeedsFloor { cause: idlease_client::Cause::ClockAhead, .. });
     world.is_healed()
         && match world.operator {
-            Operator::Redefines | Operator::RestoresLedger => {
-                is_refused || is_exhausted || is_waiting
-            }
+            Operator::Redefines | Operator::RestoresLedger => is_refused || is_exhausted,
             // Its users can print all there is while a move is tried again and again.
             Operator::Moves => {
                 let least = world.definition().max - MORE_THAN_HELD as i64;

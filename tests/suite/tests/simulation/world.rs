@@ -32,6 +32,8 @@ pub enum Setup {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Operator {
     Idle,
+    /// Does nothing either, but for so long that a slow process outlasts a whole recovery.
+    Waits,
     SkipsAhead,
     /// Starts and deletes partitions.
     ManagesTenants,
@@ -56,8 +58,6 @@ pub struct World {
     pub setup: Setup,
     pub removed: Option<Removed>,
     pub operator: Operator,
-    /// Whether the operator has tried to move the sequence to a zone ahead of UTC.
-    pub has_been_east: std::sync::atomic::AtomicBool,
     definition: Mutex<Definition>,
     pub ledger: Arc<Node>,
     /// A copy of the ledger, or the store that the sequence moves to.
@@ -148,7 +148,6 @@ impl World {
             setup,
             removed,
             operator,
-            has_been_east: false.into(),
             definition: Mutex::new(definition),
             ledger: node("ledger", ledger, 0),
             other: node("other", Contents::default(), 0),

@@ -62,14 +62,11 @@ impl Broker {
         }
         // This store may have lost it since an earlier import, and the source knows nothing of that.
         let is_absent = here.as_ref().is_none_or(|view| view.record.state != State::Live);
-        if is_set_up && is_absent && !self.last_word().is_redis() && !series.is_tombstone() {
-            let (header, timeline) = (self.required_header().await?, self.timeline().await?);
-            if header.may_have_lost(name, timeline.as_ref()) {
-                let advice = self.advise(Advice::RecoverBeforeImport(name));
-                let reason =
-                    format!("may have been in use here before this store lost writes; {advice}");
-                return Err(Error::conflict(name, reason));
-            }
+        if is_set_up && is_absent && !series.is_tombstone() && self.may_have_lost(name).await? {
+            let advice = self.advise(Advice::RecoverBeforeImport(name));
+            let reason =
+                format!("may have been in use here before this store lost writes; {advice}");
+            return Err(Error::conflict(name, reason));
         }
         let is_full = period == Period::NONE && above >= Some(rules.limit(period));
         let action = match here.filter(|view| view.record.state == State::Live) {

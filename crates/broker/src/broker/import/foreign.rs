@@ -5,7 +5,7 @@ use super::{Import, Series, System, pattern};
 use crate::{
     Broker, Definition,
     error::{Error, Result, invalid},
-    store::{Address, redact, redis::Router},
+    store::{Address, CounterId, redact, redis::Router},
 };
 
 /// Numbers are read as text, which all three databases give alike whatever the column's type.
@@ -13,7 +13,7 @@ const LEAF: &str = "SELECT biz_tag, CAST(max_id AS CHAR(32)), '1', '0' FROM leaf
 const TINYID: &str = "SELECT biz_type, CAST(max_id AS CHAR(32)), CAST(delta AS CHAR(32)), \
                       CAST(remainder AS CHAR(32)) FROM tiny_id_info ORDER BY 1";
 
-pub(super) async fn table(import: &Import) -> Result<Vec<Series>> {
+pub(super) async fn table(import: &Import, target: &Broker) -> Result<Vec<Series>> {
     let statement = if matches!(import.system, System::Leaf) { LEAF } else { TINYID };
     let rows = select(import.existing_url()?, statement).await?;
     let rows = import.pick(rows.into_iter().map(|row| (row[0].clone(), row)).collect())?;
@@ -21,7 +21,25 @@ pub(super) async fn table(import: &Import) -> Result<Vec<Series>> {
         let column = |index: usize| integer(&row[0], &row[index]);
         Ok(Series::plain(Definition::new(name).stride(column(2)?, column(3)?), column(1)?))
     };
-    rows.into_iter().map(series).collect()
+    let mut found = rows.into_iter().map(series).collect::<Result<Vec<_>>>()?;
+    if matches!(import.system, System::TinyId) && target.is_set_up().await? {
+        for series in &mut found {
+            join_other_database(&mut series.record.definition, target).await?;
+        }
+    }
+    Ok(found)
+}
+
+/// TinyID spreads one series over several databases, each with its own remainder. The sequence
+/// keeps the remainder of the first that was imported, and is raised above the others.
+async fn join_other_database(definition: &mut Definition, target: &Broker) -> Result<()> {
+    let here = target.peek(&CounterId::of(&definition.name)).await?.map(|view| view.record);
+    if let Some(here) =
+        here.filter(|r| r.is_in_service() && r.definition.stride == definition.stride)
+    {
+        definition.offset = here.definition.offset;
+    }
+    Ok(())
 }
 
 #[cfg(feature = "sql")]

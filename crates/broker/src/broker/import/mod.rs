@@ -283,7 +283,7 @@ impl Import {
             |all: Vec<Series>| all.into_iter().map(|series| (String::new(), series)).collect();
         let found: Vec<_> = match (source, &self.system) {
             (Some(source), _) => native::read(source, self, target).await?,
-            (None, System::Leaf | System::TinyId) => unnamed(foreign::table(self).await?),
+            (None, System::Leaf | System::TinyId) => unnamed(foreign::table(self, target).await?),
             (None, _) => unnamed(foreign::keys(self, target).await?),
         };
         let mut names: Vec<_> = found.iter().map(|(_, series)| series.name()).collect();

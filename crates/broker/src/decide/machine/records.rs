@@ -139,9 +139,14 @@ impl Machine<'_> {
         let suspicion = self.names_other_ledger().then_some(Cause::Rollback);
         let suspicion =
             suspicion.or(self.goal.suspects_ledger).filter(|_| self.notes.merged.is_none());
+        // A ledger that a repair has left in service has outlived the tombstone in Redis.
+        let is_ahead = |in_redis: &View, held: &View| {
+            merge::is_ahead(in_redis, held)
+                && !(in_redis.record.state == State::Deleted && self.has_merged(in_redis))
+        };
         match (in_redis, &in_ledger, suspicion) {
             (Some(in_redis), in_ledger, _)
-                if in_ledger.as_ref().is_none_or(|held| merge::is_ahead(in_redis, held)) =>
+                if in_ledger.as_ref().is_none_or(|held| is_ahead(in_redis, held)) =>
             {
                 let believes_redis = self.may_bring_back(in_redis, in_ledger.as_ref())?;
                 return Err(self.repair(in_redis, Cause::Rollback, believes_redis)?);

@@ -1,6 +1,6 @@
 //! Asking Sentinel or a cluster where the primaries are.
 
-use std::{ops::RangeInclusive, sync::Arc};
+use std::{collections::HashMap, ops::RangeInclusive, sync::Arc};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use redis::{ErrorKind, FromRedisValue, RedisResult, Value};
@@ -14,6 +14,8 @@ pub(super) struct Owner {
     pub last_slot: u16,
     pub host: String,
     pub port: u16,
+    /// The name that a node of a cluster announces beside its address.
+    pub hostname: Option<String>,
 }
 
 impl Owner {
@@ -52,7 +54,9 @@ async fn ask_sentinel(sentinel: Arc<Node>, service: String) -> RedisResult<Owner
     question.cmd("SENTINEL").arg("get-master-addr-by-name").arg(service);
     let answer = sentinel.send(&question).await?.pop().unwrap_or_default();
     match FromRedisValue::from_redis_value(answer)? {
-        Some((host, port)) => Ok(Owner { first_slot: 0, last_slot: u16::MAX, host, port }),
+        Some((host, port)) => {
+            Ok(Owner { first_slot: 0, last_slot: u16::MAX, host, port, hostname: None })
+        }
         None => Err((ErrorKind::InvalidClientConfig, "Sentinel knows no such service").into()),
     }
 }
@@ -67,7 +71,9 @@ pub(super) async fn ask_cluster(node: &Node) -> RedisResult<Vec<Owner>> {
         let [host, port, ..] = primary.as_slice() else {
             return Err(failure("CLUSTER SLOTS gave a primary without an address"));
         };
+        let details = primary.get(3).map(HashMap::<String, String>::from_redis_value_ref);
         Ok(Owner {
+            hostname: details.and_then(|details| details.ok()?.remove("hostname")),
             first_slot: u16::from_redis_value_ref(first)?,
             last_slot: u16::from_redis_value_ref(last)?,
             host: host_or_same(
@@ -87,9 +93,5 @@ pub(super) async fn ask_cluster(node: &Node) -> RedisResult<Vec<Owner>> {
 
 /// A cluster leaves a host empty to mean the one that was asked.
 pub(super) fn host_or_same(host: &str, asked: &Node) -> String {
-    use redis::ConnectionAddr::{Tcp, TcpTls};
-    match asked.address() {
-        Tcp(same, _) | TcpTls { host: same, .. } if host.is_empty() => same.clone(),
-        _ => host.to_owned(),
-    }
+    asked.host().filter(|_| host.is_empty()).unwrap_or(host).to_owned()
 }

@@ -6,7 +6,7 @@
 //! a further second, a turn of Redis's event loop, and then none pending show that one began and
 //! ended after them.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use redis::InfoDict;
 use tokio::time::{sleep, timeout};
@@ -42,11 +42,9 @@ impl Default for Policy {
 
 /// `None` where `CONFIG` is denied, as managed services do.
 pub(super) async fn policy(router: &Router, key: &str) -> Result<Option<Policy>> {
-    let asked = router.query(key, redis::cmd("CONFIG").arg("GET").arg("*appendfsync*")).await;
-    let settings: std::collections::HashMap<String, String> = match asked {
-        Err(Error::Setup { .. }) => return Ok(None),
-        answer => answer?,
-    };
+    let ask = redis::cmd("CONFIG").arg("GET").arg("*appendfsync*").clone();
+    let settings: Option<HashMap<String, String>> = router.query_if_allowed(key, &ask).await?;
+    let Some(settings) = settings else { return Ok(None) };
     let setting = |name: &str| settings.get(name).map(String::as_str);
     let yields_to_child = setting("no-appendfsync-on-rewrite") != Some("no");
     let fsync = match setting("appendfsync") {

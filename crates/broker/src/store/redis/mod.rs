@@ -1,8 +1,10 @@
 //! Redis as a store: each call is one script on the primary that holds the sequence.
 
+mod certificates;
 mod direct;
 mod discovery;
 mod disk;
+mod errors;
 mod fsync;
 mod keys;
 mod leases;
@@ -11,6 +13,8 @@ mod node;
 mod reads;
 mod router;
 mod scans;
+#[cfg(feature = "tls")]
+mod tls;
 mod topology;
 
 use std::{
@@ -20,9 +24,10 @@ use std::{
 
 use async_trait::async_trait;
 pub use direct::on_this_thread;
+pub use errors::{ACL_CLUSTER_COMMANDS, ACL_COMMANDS};
 use futures_util::future::{join, join_all};
 use redis::cmd;
-pub use router::{ACL_CLUSTER_COMMANDS, ACL_COMMANDS, Router};
+pub use router::Router;
 pub use topology::Topology;
 
 use self::{disk::Disk, keys::Keys, leases::Leases, reads::Reads, router::Script};
@@ -30,7 +35,7 @@ use super::{
     AppendOnlyFile, Cell, Change, CounterId, Distrust, Guard, LeaseReply, LeaseRequest, Pulse,
     Record, Registry, Revision, Scan, Snapshot, Store, Value, Write, batcher::Batcher,
 };
-use crate::{Millis, Result, token};
+use crate::{Millis, Result, record::State, token};
 
 macro_rules! script {
     ($file:literal) => {
@@ -47,6 +52,8 @@ static READ: LazyLock<Script> = script!("read.lua");
 static LEASE: LazyLock<Script> = script!("lease.lua");
 static WRITE: LazyLock<Script> = script!("write.lua");
 static CLAIM: LazyLock<Script> = script!("claim.lua");
+static ANNOUNCE: LazyLock<Script> =
+    LazyLock::new(|| Script::new(include_str!("announce.lua").into()));
 static PULSE: LazyLock<Script> = script!("pulse.lua");
 
 /// The reply of `TIME`: seconds and microseconds.
@@ -113,9 +120,13 @@ impl Store for RedisStore {
 
     async fn write(&self, write: &Write) -> Result<bool> {
         let record = write.record.as_ref();
+        // Deleting a sequence makes room, so it has to work on a full server.
+        let is_deleting = record.is_some_and(|record| record.state != State::Live);
         if record.is_some() {
             let names = self.keys.names();
-            self.router.query::<()>(&names, cmd("SADD").arg(&names).arg(&write.sequence)).await?;
+            let listed =
+                self.router.query(&names, cmd("SADD").arg(&names).arg(&write.sequence)).await;
+            listed.or_else(|error| is_deleting.then_some(()).ok_or(error))?;
         }
         let registry = match write.registry {
             Registry::Keep => "keep",
@@ -131,6 +142,7 @@ impl Store for RedisStore {
             record.map(Record::encode).unwrap_or_default(),
             registry.to_owned(),
             write.counters.len().to_string(),
+            u8::from(is_deleting).to_string(),
         ];
         for each in &write.counters {
             let label = each.counter.label();
@@ -209,8 +221,13 @@ impl Store for RedisStore {
     }
 
     async fn announce(&self) -> Result<()> {
-        let key = self.keys.changes();
-        self.router.query(&key, cmd("SET").arg(&key).arg(token::random())).await
+        self.router.run(&ANNOUNCE, &[self.keys.changes()], &[token::random().to_string()]).await
+    }
+
+    /// Redis refuses a write before it sees that the condition fails.
+    async fn check_writable(&self, sequence: &str) -> Result<()> {
+        let absent = self.keys.record(sequence) + ":absent";
+        self.router.query(&absent, cmd("SET").arg(&absent).arg("").arg("XX")).await
     }
 
     async fn sync(&self, sequence: &str) -> Result<()> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use redis::cmd;
 
 use super::{keys::Keys, router::Router};
-use crate::Result;
+use crate::{Error, Result};
 
 pub(super) async fn list(router: &Router, keys: &Keys) -> Result<Vec<String>> {
     let (key, mut names, mut cursor) = (keys.names(), BTreeSet::new(), 0_u64);
@@ -23,6 +23,8 @@ pub(super) async fn list(router: &Router, keys: &Keys) -> Result<Vec<String>> {
 /// Adds the name of every sequence of which a key is left.
 pub(super) async fn mend(router: &Router, keys: &Keys) -> Result<()> {
     let (set, start) = (keys.names(), format!("{}:{{", keys.prefix));
+    let is_allowed = router.query_if_allowed::<()>(&set, cmd("SCAN").arg(0)).await?;
+    is_allowed.ok_or_else(|| Error::setup(router.url(), "SCAN is not allowed"))?;
     let found = router.keys_like(&format!("{start}*")).await?;
     let parts = found.iter().filter_map(|key| key.strip_prefix(&start)?.split_once("}:"));
     let names = parts.filter(|(name, kind)| {

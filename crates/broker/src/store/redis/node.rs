@@ -9,7 +9,10 @@ use redis::{
 };
 use tokio::sync::Semaphore;
 
-use super::direct::{self, Direct};
+use super::{
+    certificates::Certificates,
+    direct::{self, Direct},
+};
 
 /// How long a connection or a reply may take. It is well below the time for which a recovery
 /// waits, so no lease arrives after its ceiling should have been reported.
@@ -20,6 +23,10 @@ pub(super) const IN_FLIGHT: usize = 128;
 
 pub(super) struct Node {
     info: ConnectionInfo,
+    #[cfg_attr(not(feature = "tls"), expect(dead_code))]
+    certificates: Certificates,
+    /// The names that its certificate may have in place of its IP address.
+    pub other_names: Mutex<Vec<String>>,
     link: Mutex<Link>,
     connecting: tokio::sync::Mutex<()>,
     in_flight: Semaphore,
@@ -36,11 +43,13 @@ struct Link {
 }
 
 impl Node {
-    pub fn new(info: ConnectionInfo) -> Node {
+    pub fn new(info: ConnectionInfo, certificates: Certificates) -> Node {
         let settings = info.redis_settings().clone().set_skip_set_lib_name();
         let tcp = TcpSettings::default().set_nodelay(true);
         Node {
             info: info.set_redis_settings(settings).set_tcp_settings(tcp),
+            certificates,
+            other_names: Mutex::default(),
             link: Mutex::default(),
             connecting: tokio::sync::Mutex::default(),
             in_flight: Semaphore::new(IN_FLIGHT),
@@ -50,6 +59,14 @@ impl Node {
 
     pub fn address(&self) -> &ConnectionAddr {
         self.info.addr()
+    }
+
+    /// Its name or IP address, unless it is a Unix socket.
+    pub fn host(&self) -> Option<&str> {
+        match self.address() {
+            ConnectionAddr::Tcp(host, _) | ConnectionAddr::TcpTls { host, .. } => Some(host),
+            _ => None,
+        }
     }
 
     /// Sends commands once, and returns their replies or the first error among them.
@@ -102,15 +119,14 @@ impl Node {
     }
 
     async fn connect(&self) -> RedisResult<MultiplexedConnection> {
-        #[cfg(feature = "tls")]
-        if matches!(self.address(), ConnectionAddr::TcpTls { .. }) {
-            // Fails, harmlessly, if the application has chosen a provider of its own.
-            #[allow(deprecated, reason = "ring builds anywhere, with only a C compiler")]
-            let _ = rustls::crypto::ring::default_provider().install_default();
-        }
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(TIMEOUT))
             .set_response_timeout(Some(TIMEOUT));
+        #[cfg(feature = "tls")]
+        if matches!(self.address(), ConnectionAddr::TcpTls { .. }) {
+            let other_names = self.other_names.lock().clone();
+            return self.certificates.connect(&self.info, other_names, config).await;
+        }
         let client = redis::Client::open(self.info.clone())?;
         client.get_multiplexed_async_connection_with_config(&config).await
     }

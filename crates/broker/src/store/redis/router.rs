@@ -8,14 +8,15 @@ use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 use redis::{
-    Cmd, ConnectionAddr, ErrorKind, FromRedisValue, Pipeline, RedisError, RedisResult, Value,
+    Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue, Pipeline, RedisError, RedisResult, Value,
 };
 
 use super::{
     Topology,
     discovery::{self, Owner},
-    keys,
+    errors, keys,
     node::{Node, failure},
+    topology::Kind,
 };
 use crate::error::{Error, Result};
 
@@ -58,7 +59,6 @@ impl Script {
 pub struct Router {
     url: String,
     topology: Topology,
-    /// Who is asked for the primaries. For a single server, that server.
     seeds: Vec<Arc<Node>>,
     map: Mutex<Map>,
     discovering: tokio::sync::Mutex<()>,
@@ -79,11 +79,8 @@ struct Map {
 impl Router {
     /// A router that connects when it is first used. `url` names it in errors.
     pub fn new(topology: Topology, url: String) -> Router {
-        let seeds = match &topology {
-            Topology::Single(info) => std::slice::from_ref(info),
-            Topology::Sentinel { sentinels: seeds, .. } | Topology::Cluster(seeds) => seeds,
-        };
-        let seeds = seeds.iter().map(|info| Arc::new(Node::new(info.clone()))).collect();
+        let node = |info: &ConnectionInfo| Node::new(info.clone(), topology.certificates.clone());
+        let seeds = topology.seeds.iter().map(node).map(Arc::new).collect();
         Router { url, topology, seeds, map: Mutex::default(), discovering: Default::default() }
     }
 
@@ -92,16 +89,36 @@ impl Router {
     }
 
     pub(super) fn is_single(&self) -> bool {
-        matches!(self.topology, Topology::Single(_))
+        matches!(self.topology.kind, Kind::Single)
     }
 
     pub(super) fn is_cluster(&self) -> bool {
-        matches!(self.topology, Topology::Cluster(_))
+        matches!(self.topology.kind, Kind::Cluster)
     }
 
     /// Runs one command on the primary that holds `key`.
     pub async fn query<T: FromRedisValue>(&self, key: &str, command: &Cmd) -> Result<T> {
         self.decode(self.route(key, redis::pipe().add_command(command.clone())).await)
+    }
+
+    /// The same, or `None` if the command is not allowed. Some proxies say so only by hanging up.
+    pub(super) async fn query_if_allowed<T: FromRedisValue>(
+        &self,
+        key: &str,
+        command: &Cmd,
+    ) -> Result<Option<T>> {
+        for _ in 0..2 {
+            match self.route(key, redis::pipe().add_command(command.clone())).await {
+                Err(error) if error.is_connection_dropped() => {}
+                replies => match self.decode(replies) {
+                    Err(Error::Setup { .. }) => return Ok(None),
+                    reply => return reply.map(Some),
+                },
+            }
+            // In an outage, this fails too.
+            self.query::<()>(key, &Cmd::exists(key)).await?;
+        }
+        Ok(None)
     }
 
     /// Runs commands whose keys share the slot of `key`, in one round trip. A slot move can make
@@ -198,10 +215,8 @@ impl Router {
         {
             return outcome.clone();
         }
-        let owners = match &self.topology {
-            Topology::Sentinel { service, .. } => {
-                discovery::ask_sentinels(&self.seeds, service).await
-            }
+        let owners = match &self.topology.kind {
+            Kind::Sentinel { service, .. } => discovery::ask_sentinels(&self.seeds, service).await,
             _ => self.ask_cluster().await,
         };
         let outcome = owners.map(|owners| self.adopt(owners));
@@ -233,7 +248,11 @@ impl Router {
     }
 
     fn adopt(&self, owners: Vec<Owner>) {
-        let with_node = |owner: Owner| (owner.clone(), self.node(owner.host, owner.port));
+        let with_node = |owner: Owner| {
+            let node = self.node(owner.host.clone(), owner.port);
+            *node.other_names.lock() = self.names_for(owner.hostname.as_deref());
+            (owner, node)
+        };
         let owners = owners.into_iter().map(with_node).collect();
         let mut map = self.map.lock();
         map.owners = owners;
@@ -242,60 +261,30 @@ impl Router {
 
     fn node(&self, host: String, port: u16) -> Arc<Node> {
         let make = || {
-            let template = match &self.topology {
-                Topology::Single(info) => info.clone(),
-                Topology::Cluster(seeds) => seeds[0].clone(),
-                Topology::Sentinel { sentinels, settings, .. } => {
-                    sentinels[0].clone().set_redis_settings(settings.clone())
-                }
-            };
+            let mut template = self.topology.seeds[0].clone();
+            if let Kind::Sentinel { settings, .. } = &self.topology.kind {
+                template = template.set_redis_settings(settings.clone());
+            }
             let mut address = template.addr().clone();
             if let ConnectionAddr::Tcp(h, p) | ConnectionAddr::TcpTls { host: h, port: p, .. } =
                 &mut address
             {
                 (*h, *p) = (host.clone(), port);
             }
-            Arc::new(Node::new(template.set_addr(address)))
+            let node = Node::new(template.set_addr(address), self.topology.certificates.clone());
+            *node.other_names.lock() = self.names_for(None);
+            Arc::new(node)
         };
         self.map.lock().nodes.entry((host.clone(), port)).or_insert_with(make).clone()
     }
 
-    /// Tells failures that pass from those that need a change of setup.
-    fn explain(&self, error: &RedisError) -> Error {
-        let text = error.to_string();
-        let setup = |advice: &str| Error::setup(&self.url, format!("{text}; {advice}"));
-        match (error.kind(), error.code()) {
-            (ErrorKind::AuthenticationFailed, _) | (_, Some("NOAUTH" | "WRONGPASS")) => {
-                setup("check the user and password in the URL")
-            }
-            (ErrorKind::InvalidClientConfig, _) => setup("check the URL"),
-            (_, None) if text.contains("invalid peer certificate") => {
-                setup("check the host's name, or name the certificate's signer in SSL_CERT_FILE")
-            }
-            (_, Some("MOVED")) if self.is_single() => setup("use a redis+cluster:// URL"),
-            (_, Some("NOLINEAGE")) => setup(Error::NO_LINEAGE),
-            (_, Some("WRONGTYPE")) => Error::Unreadable(format!("{text} (in {})", self.url)),
-            (_, Some("NOPERM" | "ERR")) if !is_passing(&text) => setup(&format!(
-                "idlease needs Redis 6.2 or later, its keys, and these commands, inside scripts \
-                 too: {ACL_COMMANDS}; in a cluster also {ACL_CLUSTER_COMMANDS}, and for a database \
-                 other than 0, +select. Without INFO it cannot read the lineage; where that cannot \
-                 be granted, use a SQL store"
-            )),
-            _ => Error::unavailable(&self.url, text),
-        }
+    /// The names that a node's certificate may have: its own, and the hosts in the URL.
+    fn names_for(&self, announced: Option<&str>) -> Vec<String> {
+        let hosts = self.seeds.iter().filter_map(|seed| seed.host());
+        announced.into_iter().chain(hosts).map(str::to_owned).collect()
     }
-}
 
-/// The commands that a Redis user needs, as ACL rules.
-pub const ACL_COMMANDS: &str = "+eval +evalsha +info +time +get +mget +set +incrby +del +exists \
-    +expire +persist +hget +hgetall +hset +hsetnx +hexists +hdel +sadd +sscan";
-
-/// What a user needs besides in a cluster.
-pub const ACL_CLUSTER_COMMANDS: &str = "+cluster|slots +asking";
-
-/// Redis 6.2 wraps a script's own failure in a plain `ERR`.
-fn is_passing(text: &str) -> bool {
-    ["OOM", "MISCONF", "READONLY", "NOREPLICAS", "max number of clients", "cluster is down"]
-        .iter()
-        .any(|passing| text.contains(passing))
+    fn explain(&self, error: &RedisError) -> Error {
+        errors::explain(error, &self.url, self.is_single())
+    }
 }

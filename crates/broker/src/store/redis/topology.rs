@@ -2,28 +2,39 @@
 
 use redis::{ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo};
 
+use super::certificates::Certificates;
 use crate::error::{Error, Result, invalid};
 
 /// How to find the primary that holds a key.
-pub enum Topology {
-    /// One server.
-    Single(ConnectionInfo),
-    /// Whichever server the sentinels name.
+pub struct Topology {
+    pub(super) kind: Kind,
+    /// Who is asked for the primaries. For a single server, that server.
+    pub(super) seeds: Vec<ConnectionInfo>,
+    pub(super) certificates: Certificates,
+}
+
+pub(super) enum Kind {
+    Single,
+    /// Whichever server the sentinels name. They have credentials of their own.
     Sentinel {
-        /// The sentinels, with their own credentials.
-        sentinels: Vec<ConnectionInfo>,
         /// The name under which they watch the primary.
         service: String,
         /// The primary's credentials and database.
         settings: RedisConnectionInfo,
     },
-    /// Whichever node owns the key's slot; these nodes are asked first.
-    Cluster(Vec<ConnectionInfo>),
+    /// Whichever node owns the key's slot.
+    Cluster,
 }
 
 impl Topology {
     pub(crate) fn single(url: &str) -> Result<Topology> {
-        node(url).map(Topology::Single)
+        let options = url.split_once('?').unwrap_or_default().1;
+        Topology::new(Kind::Single, vec![node(url)?], options)
+    }
+
+    fn new(kind: Kind, seeds: Vec<ConnectionInfo>, options: &str) -> Result<Topology> {
+        let certificates = Certificates::from_options(options, seeds[0].addr())?;
+        Ok(Topology { kind, seeds, certificates })
     }
 
     /// Reads `//[user:password@]host[:port],…/service[/db][?sentinel_username=…&sentinel_password=…]`.
@@ -39,7 +50,11 @@ impl Topology {
             login = match &*key {
                 "sentinel_username" => login.set_username(value),
                 "sentinel_password" => login.set_password(value),
-                _ => invalid!("a Sentinel URL takes only sentinel_username and sentinel_password"),
+                key if Certificates::OPTIONS.contains(&key) => login,
+                _ => invalid!(
+                    "a Sentinel URL takes only sentinel_username, sentinel_password, cacert, cert \
+                     and key"
+                ),
             };
         }
         let sentinel = |host: &str| {
@@ -48,21 +63,24 @@ impl Topology {
             Ok(node(&format!("{scheme}://{host}{port}"))?.set_redis_settings(login.clone()))
         };
         let primary = node(&format!("{scheme}://{credentials}primary/{database}"))?;
-        Ok(Topology::Sentinel {
-            sentinels: hosts.map(sentinel).collect::<Result<_>>()?,
-            service: service.to_owned(),
-            settings: primary.redis_settings().clone(),
-        })
+        let (service, settings) = (service.to_owned(), primary.redis_settings().clone());
+        let sentinels = hosts.map(sentinel).collect::<Result<_>>()?;
+        Topology::new(Kind::Sentinel { service, settings }, sentinels, query)
     }
 
     /// Reads `//[user:password@]host[:port],…`.
     pub(crate) fn cluster(scheme: &str, rest: &str) -> Result<Topology> {
+        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let mut options = url::form_urlencoded::parse(query.as_bytes());
+        if !options.all(|(key, _)| Certificates::OPTIONS.contains(&&*key)) {
+            invalid!("a Cluster URL takes only cacert, cert and key");
+        }
         let (credentials, hosts, path) = split(rest)?;
         if !["", "0"].contains(&path) {
             invalid!("a Cluster URL ends with its hosts: a cluster has only database 0");
         }
         let seeds = hosts.map(|host| node(&format!("{scheme}://{credentials}{host}")));
-        seeds.collect::<Result<_>>().map(Topology::Cluster)
+        Topology::new(Kind::Cluster, seeds.collect::<Result<_>>()?, query)
     }
 }
 

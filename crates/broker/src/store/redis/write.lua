@@ -1,8 +1,8 @@
 -- Applies all of a `Write`, or none. Mirrors `Change::apply`.
 -- KEYS: the record; guards and counter for each counter; the registry, if it changes.
--- ARGV: six that describe the write, then six for each counter.
+-- ARGV: seven that describe the write, then six for each counter.
 local record_key = KEYS[1]
-local expected_lineage, revision, new_revision, record, registry, count = unpack(ARGV, 1, 6)
+local expected_lineage, revision, new_revision, record, registry, count, is_deleting = unpack(ARGV, 1, 7)
 count = tonumber(count)
 local is_making = registry == 'make' or registry == 'make_sparse'
 
@@ -14,7 +14,7 @@ end
 local values = {}
 for i = 1, count do
   local guards_key, counter_key = KEYS[2 * i], KEYS[2 * i + 1]
-  local label, action, guard_revision, _, from, to = unpack(ARGV, 6 * i + 1, 6 * i + 6)
+  local label, action, guard_revision, _, from, to = unpack(ARGV, 6 * i + 2, 6 * i + 7)
   if action ~= 'remove' then
     local guard = redis.call('HGET', guards_key, label)
     local value = redis.call('GET', counter_key)
@@ -35,6 +35,10 @@ for i = 1, count do
   end
 end
 
+if is_deleting == '1' then
+  -- This comes first because it is allowed on a full server, and so is all that follows it.
+  redis.call('HDEL', record_key, 'record')
+end
 if record ~= '' then
   redis.call('HSET', record_key, 'revision', new_revision, 'record', record)
   redis.call('PERSIST', record_key)
@@ -56,7 +60,7 @@ elseif registry ~= 'keep' then
 end
 for i = 1, count do
   local guards_key, counter_key = KEYS[2 * i], KEYS[2 * i + 1]
-  local label, action, _, guard = unpack(ARGV, 6 * i + 1, 6 * i + 4)
+  local label, action, _, guard = unpack(ARGV, 6 * i + 2, 6 * i + 5)
   if action == 'remove' then
     redis.call('HDEL', guards_key, label)
     redis.call('DEL', counter_key)

@@ -108,6 +108,10 @@ impl Database {
         }
     }
 
+    pub(super) fn is_busy(&self) -> bool {
+        self.turns.available_permits() < self.dialect.connections
+    }
+
     /// Holds off `fork`, if this is SQLite.
     async fn pass(&self) -> Option<Pass> {
         self.file.as_ref()?;
@@ -121,6 +125,10 @@ impl Database {
             None => None,
         };
         let connection = self.bounded(self.options.connect()).await;
+        // The server has no connection left. Asking again at once would only keep it busy.
+        if matches!(connection, Err(Failure::Conflict(_))) && self.file.is_none() {
+            sleep(backoff(5)).await;
+        }
         let connection = connection.map_err(|failure| match failure {
             Failure::Withheld(error) => Failure::Other(error),
             failure => failure,

@@ -29,7 +29,7 @@ use tokio::time::{Instant, sleep};
 
 use self::{
     changes::Changes,
-    database::TIMEOUT,
+    database::{TIMEOUT, retry_conflicts},
     failure::Failure,
     image::{ABSENT, Reply, Request},
     reads::Reads,
@@ -163,6 +163,21 @@ impl Store for SqlStore {
     async fn announce(&self) -> Result<()> {
         let update = "UPDATE idlease_store SET changes = ?";
         self.tables.alone(Access::Write, update, &[token::random().into()]).await.map(drop)
+    }
+
+    async fn check_writable(&self, _sequence: &str) -> Result<()> {
+        self.tables.found().await?;
+        let try_to_write = || async {
+            let mut transaction = self.tables.database.begin(Access::Write).await?;
+            // SQLite writes nothing unless the value changes.
+            transaction.execute("UPDATE idlease_store SET changes = -1 - changes").await?;
+            transaction.roll_back().await
+        };
+        retry_conflicts(try_to_write).await.map_err(|failure| self.tables.error(failure))
+    }
+
+    fn is_busy(&self) -> bool {
+        self.tables.database.is_busy()
     }
 
     async fn exists(&self) -> Result<bool> {

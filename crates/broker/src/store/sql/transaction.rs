@@ -1,5 +1,7 @@
 //! One transaction, from its first statement to a commit that is known to have succeeded.
 
+use std::time::Duration;
+
 use tokio::{sync::SemaphorePermit, time::Instant};
 
 use super::{
@@ -9,9 +11,16 @@ use super::{
     failure::Failure,
     session::Session,
 };
+use crate::Error;
 
 /// Statements with more are batches of many sizes, which would crowd the server's prepared ones.
 const FEW_ARGUMENTS: usize = 5;
+
+/// PostgreSQL reports success if someone cancels a commit's wait for its synchronous standby. The
+/// driver hides the warning that comes with that, so a commit that took this long is not relied on.
+const SLOW_COMMIT: Duration = Duration::from_secs(1);
+const WAITS_FOR_STANDBY: &str =
+    "SELECT CAST(1 AS BIGINT) WHERE current_setting('synchronous_standby_names') <> ''";
 
 /// What a transaction is for.
 #[derive(Clone, Copy, PartialEq)]
@@ -90,7 +99,16 @@ impl<'a> Transaction<'a> {
     pub async fn commit(mut self) -> Result<(), Failure> {
         // Sent alone: if another statement follows in the same request, Galera can roll the
         // transaction back and still report success.
+        let began = Instant::now();
         self.execute("COMMIT").await?;
+        if self.access.writes()
+            && self.database.dialect.kind == Kind::Postgres
+            && began.elapsed() > SLOW_COMMIT
+            && self.has_synchronous_standby().await.map_err(Failure::into_error)?
+        {
+            let cause = "a commit waited long for its standby, and may not have reached it";
+            return Err(Error::unavailable(&self.database.url, cause).into());
+        }
         let (database, mut session) = (self.database, self.take_session());
         if self.access.writes() && database.dialect.kind == Kind::Sqlite {
             // The commit has happened, so no failure here may pass for a conflict.
@@ -98,6 +116,21 @@ impl<'a> Transaction<'a> {
             copied.map_err(Failure::into_error)?;
         }
         database.check_file()?;
+        self.release(session).await;
+        Ok(())
+    }
+
+    /// It asks in a new transaction on this connection, since PgBouncer needs one.
+    async fn has_synchronous_standby(&mut self) -> Result<bool, Failure> {
+        self.execute("BEGIN").await?;
+        let rows = self.rows(WAITS_FOR_STANDBY, &[]).await?;
+        self.execute("COMMIT").await.map(|()| !rows.is_empty())
+    }
+
+    /// Unlike dropping it, this keeps the connection.
+    pub async fn roll_back(mut self) -> Result<(), Failure> {
+        self.execute("ROLLBACK").await?;
+        let session = self.take_session();
         self.release(session).await;
         Ok(())
     }

@@ -104,7 +104,8 @@ impl Feeder {
         self.start_upkeep(at);
         if self.queue.first_deadline(deadline).is_some_and(|first| first <= at) {
             let failure = self.stocks.first().and_then(|stock| stock.chores.failure.as_deref());
-            self.queue.fail_overdue(at, deadline, &self.engine.overdue(failure));
+            let error = self.engine.overdue(&self.partition.sequence.name, failure);
+            self.queue.fail_overdue(at, deadline, &error);
         }
         self.publish_reading(at);
 

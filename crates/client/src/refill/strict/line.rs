@@ -93,7 +93,8 @@ impl Line {
         let Context { engine, calendar, known, moment, .. } = *context;
         let now = moment.at;
         if self.queue.first_deadline(engine.deadline).is_some_and(|first| first <= now) {
-            let error = engine.overdue(self.chores.failure.as_deref());
+            let error =
+                engine.overdue(&known.rules().definition().name, self.chores.failure.as_deref());
             self.queue.fail_overdue(now, engine.deadline, &error);
         }
         if context.has_changed {

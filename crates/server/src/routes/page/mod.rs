@@ -2,7 +2,7 @@
 
 mod view;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, pin::pin, sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -16,9 +16,9 @@ use axum::{
 };
 use futures_util::{StreamExt, stream};
 use idlease_client::{Diagnosis, Result, Status};
+use tokio::time::timeout;
 
 use self::view::Row;
-use super::health::promptly;
 use crate::{
     app::App,
     caller::Caller,
@@ -31,6 +31,9 @@ const MAX_ROWS: usize = 500;
 
 /// How old the store's side of the page may be.
 const SURVEY_AGE: Duration = Duration::from_secs(3);
+
+/// How long the page waits for the store.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
                       connect-src 'self'; img-src data:; frame-ancestors 'none'";
@@ -66,7 +69,20 @@ async fn survey(app: &App) -> Result<Arc<Survey>> {
         (name, status)
     });
     let sequences = sequences.buffered(16).collect().await;
-    Ok(Arc::new(Survey { diagnosis: app.client.doctor().await?, sequences }))
+    let diagnosis = app.client.with_broker(|broker| async move { broker.describe_setup().await });
+    Ok(Arc::new(Survey { diagnosis: diagnosis.await?, sequences }))
+}
+
+/// Gives up on a store that is slow, sooner than a call for IDs would.
+async fn promptly<T>(app: &App, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut work = pin!(work);
+    match timeout(PATIENCE, &mut work).await {
+        Ok(outcome) => outcome,
+        Err(_) => Err(app
+            .client
+            .with_broker(|broker| async move { Ok(broker.overdue(None, PATIENCE)) })
+            .await?),
+    }
 }
 
 async fn page(State(app): State<Arc<App>>, caller: Result<Caller, Problem>) -> Response {

@@ -1,0 +1,70 @@
+//! Loading the wrong file, or one that is too large.
+
+use idlease_rig::Redis;
+
+use crate::{CONFLICT, NOT_FOUND, SETUP, UNAVAILABLE, assert_says, site::Site};
+
+fn codes(count: u32) -> String {
+    (0..count).map(|number| format!("CODE-{number:015}\n")).collect()
+}
+
+#[test]
+fn a_name_is_retired_only_once_a_code_was_drawn() {
+    let [alone, with_ledger] = [(); 2].map(|()| Redis::start());
+    for site in [Site::on(alone.url()), Site::with_ledger(&with_ledger)] {
+        site.init();
+        site.write("wrong", codes(2500));
+        site.write("right", "A1\nB2\n");
+        for _ in 0..2 {
+            site.ok("pool load gifts wrong --new");
+            site.ok("pool show gifts");
+            site.ok("pool delete gifts");
+        }
+        site.ok("pool load gifts right --new");
+        assert_eq!(site.ok("pool draw gifts"), ["A1"]);
+        site.ok("pool delete gifts");
+        site.refuses("pool load gifts right --new", CONFLICT, "another name");
+        site.ok("create pool:gifts --max 9");
+        site.refuses("pool load gifts right", CONFLICT, "another name");
+    }
+}
+
+#[test]
+fn a_load_that_does_not_fit_leaves_redis_as_it_was() {
+    let redis = Redis::start();
+    let site = Site::on(redis.url());
+    site.ok("create orders");
+    site.write("codes", codes(200_000));
+    let limit = redis.info("used_memory").parse::<u64>().unwrap() + 2_000_000;
+    redis.set("maxmemory", &limit.to_string());
+    site.refuses("pool load gifts codes --new", SETUP, "maxmemory");
+    assert_eq!(redis.keys("*pool:*"), [""; 0]);
+
+    // A policy that evicts only keys with a TTL finds none, which shows only during the load.
+    redis.set("maxmemory-policy", "volatile-lru");
+    let ballast = "x".repeat(5_000_000);
+    redis.set("maxmemory", "0");
+    redis.run(&["SET", "ballast", &ballast]);
+    let limit = redis.info("used_memory").parse::<u64>().unwrap() + 2_000_000;
+    redis.set("maxmemory", &limit.to_string());
+    site.refuses("pool load gifts codes --new", UNAVAILABLE, "maxmemory");
+    assert_eq!(redis.keys("*chunk*"), [""; 0]);
+    assert_eq!(site.ok("next orders"), ["1"]);
+}
+
+#[test]
+fn a_pool_can_be_deleted_while_redis_is_full() {
+    let redises = [Redis::start(), Redis::with_aof(), Redis::start()];
+    let sites =
+        [Site::on(redises[0].url()), Site::on(redises[1].url()), Site::with_ledger(&redises[2])];
+    for (redis, site) in redises.iter().zip(sites) {
+        site.init();
+        site.write("codes", codes(2500));
+        site.ok("pool load gifts codes --new");
+        site.ok("pool draw gifts");
+        redis.set("maxmemory", "1");
+        assert_says(&site.text("pool delete gifts"), "deleted");
+        assert_eq!(redis.keys("*chunk*"), [""; 0]);
+        site.refuses("pool show gifts", NOT_FOUND, "gifts");
+    }
+}
