@@ -6,7 +6,7 @@ use idlease_client::{Cause, Error};
 
 pub const EXIT_CODES: &str = "\
 Exit codes:
-  0  success                 4  exists, or differs    7  store unavailable; try again
+  0  success                 4  exists, or differs    7  store or ledger unavailable; try again
   1  any other failure       5  exhausted             8  store, ledger or login is wrong
   2  bad input               6  needs a floor         9  stored data is unreadable
   3  no such sequence or partition";

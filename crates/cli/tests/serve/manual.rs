@@ -134,6 +134,19 @@ fn a_restore_and_a_copy_for_staging_go_as_shown() {
 }
 
 #[test]
+fn probes_backups_and_moves_go_as_shown() {
+    let (redis, new, postgres) = (Redis::start(), Redis::start(), Postgres::start());
+    let mut terminal = Terminal::new([
+        ("redis://127.0.0.1:6379", redis.url()),
+        ("redis://new-host", new.url()),
+        ("postgres://db/app", postgres.url()),
+    ]);
+    terminal.follow("docs/operations.md");
+    assert_eq!(terminal.run("sqlite3 ledger.bak 'SELECT counter FROM idlease_counters'"), "1");
+    assert!(terminal.run("cat ledger.sql").contains("orders"));
+}
+
+#[test]
 fn the_migrations_continue_their_sources() {
     let (redis, ledger, old) = (Redis::start(), Postgres::start(), MariaDb::start());
     old.sql(
@@ -180,7 +193,7 @@ fn an_error_looks_as_shown() {
 
 #[test]
 fn the_acl_is_the_one_that_is_tested() {
-    let shown = blocks("docs/stores.md", "text").remove(0);
+    let shown = blocks("docs/stores.md", "text").remove(1);
     let commands = shown.split_whitespace().filter(|word| word.starts_with('+'));
     assert!(commands.eq(ACL_COMMANDS.split_whitespace()));
     Redis::start().run(&shown.split_whitespace().collect::<Vec<_>>());
