@@ -16,6 +16,7 @@ mod report;
 mod site;
 mod soak;
 mod tenants;
+mod upkeep;
 mod waits;
 
 use std::{
@@ -79,6 +80,7 @@ enum Group {
     Midnight,
     Waits,
     Command,
+    Upkeep,
     Http,
     Resp,
     Python,
@@ -124,6 +126,7 @@ impl Options {
             Group::Midnight => midnight::rows,
             Group::Waits => waits::rows,
             Group::Command => command::rows,
+            Group::Upkeep => return upkeep::rows(self, report),
             Group::Http => http::speed,
             Group::Resp => languages::resp,
             Group::Python => languages::python,

@@ -1,8 +1,9 @@
-//! `idlease serve` under many connections of each protocol, through a restart of Redis.
+//! `idlease serve` under many connections of each protocol: through a restart of Redis, and with
+//! callers that never read.
 
-use std::thread;
+use std::{io::Write, net::TcpStream, thread};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use idlease_bench::{Contender, Plan, contender, display, interrupt};
 use idlease_client::Definition;
 use idlease_rig::Server;
@@ -17,6 +18,9 @@ use crate::{
 };
 
 pub fn rows(options: &Options, report: &Report) -> Result<()> {
+    // Each caller has a socket, and a runtime that needs a few more files.
+    rlimit::increase_nofile_limit(8192)?;
+    callers_that_never_read(options, report)?;
     soak(options, report, "HTTP", |&Server { port, .. }| {
         contender!(Caller = Caller::to(port), |caller| {
             let reply = caller.ask("POST /v1/sequences/soak/next", &["Accept: text/plain"]);
@@ -29,6 +33,31 @@ pub fn rows(options: &Options, report: &Report) -> Result<()> {
         "RESP",
         |&Server { resp_port, .. }| contender!((Option<redis::Connection>, u16) = (None, resp_port), |(connection, port)| incr(connection, *port)),
     )
+}
+
+/// As many connections as the server takes, each of which asks for the longest reply there is.
+fn callers_that_never_read(options: &Options, report: &Report) -> Result<()> {
+    let (site, count) = (Site::start(options.store)?, options.size(4096));
+    let long = site.store.create(Definition::new("long").format("x".repeat(250) + "{seq}"))?;
+    let http =
+        format!("POST /v1/sequences/{long}/next?count=100000 HTTP/1.1\r\nHost: localhost\r\n\r\n");
+    for (protocol, request) in [("HTTP", http), ("RESP", format!("NEXT {long} 100000\r\n"))] {
+        let server = Server::start(Program::find(options, &site.store.place)?.with("serve"));
+        let port = if protocol == "HTTP" { server.port } else { server.resp_port };
+        let ask = |_| {
+            let mut caller = TcpStream::connect(("127.0.0.1", port))?;
+            caller.write_all(request.as_bytes()).map(|()| caller)
+        };
+        let callers = (0..count).map(ask).collect::<Result<Vec<_>, _>>()?;
+        for caller in &callers {
+            caller.peek(&mut [0])?;
+        }
+        let peak_kib = Process::new(server.child.id().try_into()?)?.status()?.vmhwm;
+        let peak = peak_kib.context("the server's memory cannot be read")? as f64 * 1024.0;
+        let measure = format!("{protocol}, {count} connections that never read, memory");
+        report.figure(&measure, peak, Some(500e6), display::bytes);
+    }
+    Ok(())
 }
 
 fn incr(connection: &mut Option<redis::Connection>, port: u16) -> Result<i64> {
@@ -48,8 +77,6 @@ fn soak(
     callers_of: fn(&Server) -> Contender,
 ) -> Result<()> {
     let (connections, duration) = (options.size(1000), options.seconds(60));
-    // Each caller has a socket, and a runtime that needs a few more files.
-    rlimit::increase_nofile_limit(8192)?;
     let mut site = Site::start(Store::Ledger)?;
     let server = Server::start(Program::find(options, &site.store.place)?.with("serve"));
     pollster::block_on(site.store.client.create_new(Definition::new("soak")))?;

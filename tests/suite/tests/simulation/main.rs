@@ -83,7 +83,7 @@ fn run(seed: u64, scene: Scene, removed: Option<Removed>) -> Result<Printed, Str
         pause(2000).await;
         world.heal();
         if matches!(scene.1, Operator::Redefines | Operator::RestoresLedger) {
-            tokio::spawn(operator::reopen_closed_dates(world.clone()));
+            tokio::spawn(operator::answer_where_hooks_cannot(world.clone()));
         }
         let finished = tokio::time::timeout(
             Duration::from_secs(if scene.1 == Operator::GivesFloors { 90 } else { 30 }),

@@ -120,7 +120,9 @@ async fn a_galera_node_that_lags_is_not_read_until_it_has_caught_up() {
 async fn new_counters_cause_no_deadlock() {
     let mariadb = MariaDb::start();
     make_neighbours(&mariadb).await;
-    assert_eq!(mariadb.sql("SHOW STATUS LIKE 'Innodb_deadlocks'"), "Innodb_deadlocks\t0");
+    let deadlocks =
+        "SELECT count FROM information_schema.innodb_metrics WHERE name = 'lock_deadlocks'";
+    assert_eq!(mariadb.sql(deadlocks), "0");
 }
 
 /// Such a server takes no writes at `READ COMMITTED`.
