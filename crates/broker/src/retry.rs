@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::error::{Error, Result};
 
-/// The `tracing` target that says, at the level INFO, what a call has begun to wait for.
+/// The `tracing` target that says what a call has begun to wait for, or may have to.
 pub const WAIT_LOG: &str = "idlease::waiting";
 
 /// Repeats `attempt` while waiting can help, and `deadline` has not passed. None is cut short.

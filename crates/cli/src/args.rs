@@ -91,5 +91,6 @@ impl Cli {
             .with_default(level)
             .with_target(GAP_LOG, gaps.max(level))
             .with_target(WAIT_LOG, Level::INFO)
+            .with_target(crate::serve::TOKENS_LOG, Level::INFO)
     }
 }

@@ -211,7 +211,7 @@ impl Command {
                 style.number(out, &number?)?;
             }
             Command::Doctor(style) => {
-                let diagnosis = client.doctor().await?;
+                let diagnosis = idlease_pool::doctor(client).await?;
                 style.diagnosis(out, &diagnosis)?;
                 if !diagnosis.problems.is_empty() {
                     return Err(Failure::Problems(diagnosis.problems));

@@ -22,6 +22,9 @@ use crate::{failure::Failure, store::StoreArgs};
 /// File descriptors that are wanted beside those of the connections.
 const SPARE_FILES: u64 = 256;
 
+/// The `tracing` target that confirms a SIGHUP.
+pub const TOKENS_LOG: &str = "idlease::tokens";
+
 #[derive(Args)]
 #[command(after_help = "IDLEASE_TOKEN sets one token that may do everything.")]
 pub struct Serve {
@@ -95,7 +98,7 @@ impl Serve {
 
     fn options(&self) -> Result<Options, Failure> {
         let mut options = Options::default();
-        options.tokens = read_tokens(self.tokens.as_deref())?;
+        options.tokens = read_tokens(self.tokens.as_deref(), Tokens::parse)?;
         options.allow_anonymous = self.allow_anonymous;
         options.max_connections = self.max_connections as usize;
         options.peer_timeout = Duration::from_secs(self.peer_timeout);
@@ -127,11 +130,14 @@ async fn connect_in_time(store: &StoreArgs) -> Result<Client, Error> {
 }
 
 /// Those of the file, and the one of `IDLEASE_TOKEN`.
-fn read_tokens(file: Option<&Path>) -> Result<Tokens, Failure> {
+fn read_tokens(
+    file: Option<&Path>,
+    parse: fn(&str) -> Result<Tokens, Error>,
+) -> Result<Tokens, Failure> {
     // The path is not shown: by a slip it may be a token.
     let text =
         file.map(fs::read_to_string).transpose().map_err(failed("read the file of tokens"))?;
-    let mut tokens = text.as_deref().map(Tokens::parse).transpose()?.unwrap_or_default();
+    let mut tokens = text.as_deref().map(parse).transpose()?.unwrap_or_default();
     let added = match env::var("IDLEASE_TOKEN") {
         Ok(token) => tokens.add_admin(&token),
         Err(VarError::NotPresent) => Ok(()),
@@ -148,8 +154,9 @@ fn reload_on_hangup(file: Option<PathBuf>, tokens: Tokens) -> io::Result<()> {
     let mut hangups = signal(SignalKind::hangup())?;
     tokio::spawn(async move {
         while hangups.recv().await.is_some() && file.is_some() {
-            match read_tokens(file.as_deref()).and_then(|new| Ok(tokens.replace(&new)?)) {
-                Ok(()) => tracing::info!("read the tokens again"),
+            let new = read_tokens(file.as_deref(), Tokens::parse_any);
+            match new.and_then(|new| Ok(tokens.replace(&new)?)) {
+                Ok(()) => tracing::info!(target: TOKENS_LOG, "read the tokens again"),
                 Err(failure) => tracing::warn!("keeping the tokens as they were: {failure}"),
             }
         }

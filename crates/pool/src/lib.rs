@@ -21,6 +21,8 @@ mod reader;
 pub use cache::{DEFAULT_MEMORY, Key, MAX_TTL, ReadError, ReadThrough};
 pub use chunk::MAX_ENTRY;
 pub use codes::{Codes, MAX_CODE, MAX_FILE};
-pub use draw::{Loaded, MAX_DRAW, MAX_POOL_NAME, Origin, Pool, PoolStatus, sequence_name};
+pub use draw::{
+    Loaded, MAX_DRAW, MAX_POOL_NAME, Origin, Pool, PoolStatus, doctor, lost_codes, sequence_name,
+};
 pub use list::{List, MAX_CHUNKS};
 pub use reader::Reader;

@@ -86,18 +86,20 @@ impl Link {
         self.client.with_broker(send).await
     }
 
-    /// Refuses to add so many bytes that Redis would be full, or would have to evict them again.
+    /// Refuses to add so many bytes that Redis would be full, or would have to evict keys: those
+    /// could be these codes, another pool's, or counters.
     pub async fn check_room(&self, bytes: usize) -> Result<()> {
+        // Its allocator rounds each value up, by as much as a quarter.
+        let bytes = bytes + bytes / 4;
         let ask = eval("return redis.call('INFO', 'memory')", &[self.index_key()]);
         let memory: InfoDict = self.query(ask).await?;
         let number = |field| memory.get::<usize>(field).unwrap_or(0);
-        let evicts = memory.get::<String>("maxmemory_policy").is_some_and(|p| p != "noeviction");
         let used = number("used_memory").saturating_sub(number("mem_not_counted_for_evict"));
-        let (limit, kept) = (number("maxmemory"), if evicts { 0 } else { used });
-        if limit == 0 || bytes == 0 || kept + bytes <= limit {
+        let limit = number("maxmemory");
+        if limit == 0 || bytes == 0 || used + bytes <= limit {
             return Ok(());
         }
-        let [needed, free] = [bytes, limit.saturating_sub(kept)].map(|bytes| bytes as f64 / 1e6);
+        let [needed, free] = [bytes, limit.saturating_sub(used)].map(|bytes| bytes as f64 / 1e6);
         Err(Error::Setup {
             store: self.client.store_url().to_owned(),
             cause: format!(

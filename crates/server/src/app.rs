@@ -16,13 +16,14 @@ pub(crate) struct App {
     pub budget: Budget,
     pub catalog: Catalog,
     pub pools: RwLock<HashMap<String, Pool>>,
+    pub has_only_lost_pools: Paced<bool>,
     pub survey: Paced<Result<Arc<Survey>>>,
 }
 
 impl App {
     pub fn new(client: Client, options: Options) -> Arc<App> {
-        let (budget, catalog, pools, survey) = Default::default();
-        Arc::new(App { client, options, budget, catalog, pools, survey })
+        let (budget, catalog, pools, has_only_lost_pools, survey) = Default::default();
+        Arc::new(App { client, options, budget, catalog, pools, has_only_lost_pools, survey })
     }
 
     /// Runs `work` on a sequence. All work on a name that a caller chose goes through here.

@@ -4,7 +4,7 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use idlease_broker::check_name;
-use idlease_client::{Client, Definition, Error, Result};
+use idlease_client::{Client, Definition, Error, POOL_PREFIX, Result};
 use parking_lot::{Mutex, RwLock};
 use tokio::time::Instant;
 
@@ -47,6 +47,11 @@ impl Catalog {
             Ok(definitions.into())
         };
         self.listing.get(age, list).await
+    }
+
+    /// Whether any name that was met so far is not a pool's.
+    pub fn knows_more_than_pools(&self) -> bool {
+        self.known.read().iter().any(|name| !name.starts_with(POOL_PREFIX))
     }
 
     fn knows(&self, name: &str) -> bool {

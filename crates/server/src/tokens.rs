@@ -96,6 +96,18 @@ impl Tokens {
     /// # Errors
     /// `Invalid`, with the line's number but none of its words, or if there is no token.
     pub fn parse(text: &str) -> Result<Tokens> {
+        let tokens = Tokens::parse_any(text)?;
+        match tokens.is_empty() {
+            true => Err(Error::Invalid("the file of tokens holds none".to_owned())),
+            false => Ok(tokens),
+        }
+    }
+
+    /// The same for a text that may hold no token, as once the last has been revoked.
+    ///
+    /// # Errors
+    /// `Invalid`, with the line's number but none of its words.
+    pub fn parse_any(text: &str) -> Result<Tokens> {
         let mut tokens = Tokens::default();
         let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
         for (index, line) in lines.enumerate() {
@@ -111,9 +123,6 @@ impl Tokens {
                 tokens.add_line(&words).map_err(at_line)?;
             }
         }
-        if tokens.is_empty() {
-            return Err(Error::Invalid("the file of tokens holds none".to_owned()));
-        }
         Ok(tokens)
     }
 
@@ -126,15 +135,19 @@ impl Tokens {
     }
 
     /// Puts `new` in the place of these, in every clone. Connections of the Redis protocol are closed
-    /// if their token's rights have changed.
+    /// if their token's rights have changed. If `new` has none, every token is refused.
     ///
     /// # Errors
-    /// `Invalid` if either has no token, since a server without any follows other rules.
+    /// `Invalid` if these have no token, since a server without any follows other rules.
     pub fn replace(&self, new: &Tokens) -> Result<()> {
-        if self.is_empty() || new.is_empty() {
-            return Err(Error::Invalid("tokens cannot be switched on or off here".to_owned()));
+        if self.is_empty() {
+            return Err(Error::Invalid("tokens cannot be switched on here".to_owned()));
         }
-        let new = new.0.read().clone();
+        let mut new = new.0.read().clone();
+        if new.is_empty() {
+            // No token has this digest. It keeps the server asking for one.
+            new.push(([0; 32], Arc::default()));
+        }
         let mut entries = self.0.write();
         let kept = |entry| entries.iter().find(|old| **old == entry).cloned().unwrap_or(entry);
         *entries = new.into_iter().map(kept).collect();

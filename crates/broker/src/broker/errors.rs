@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use tokio::time::Instant;
+
 use super::Broker;
 use crate::{
     Advice, Cause, Definition, Error, Result,
@@ -71,9 +73,13 @@ impl Broker {
     /// The error for a call that is still waiting after this long. It names whom that waits for.
     pub fn overdue(&self, sequence: Option<&str>, waited: Duration) -> Error {
         let hook = sequence.and_then(|name| self.hooks.get_key_value(name));
+        let is_recovering = self.awaits_reports_until.lock().is_some_and(|at| Instant::now() < at);
         let party = match (hook, self.ledger()) {
             (Some((name, hook)), _) if Arc::strong_count(&hook.waiters) > 1 => {
                 format!("the floor hook of sequence \"{name}\"")
+            }
+            _ if is_recovering && sequence.is_some() => {
+                "the recovery, which gives running clients four seconds to report,".to_owned()
             }
             (_, Some(ledger)) if ledger.is_busy() => ledger.url().to_owned(),
             _ => self.store.url().to_owned(),

@@ -85,6 +85,8 @@ pub struct Broker {
     last_header: tokio::sync::Mutex<Option<(u64, SqlHeader)>>,
     /// Until then, leases that do not need the ledger do not try it.
     ledger_away_until: Mutex<Option<Instant>>,
+    /// Until then, a recovery waits for the reports of running clients.
+    awaits_reports_until: Mutex<Option<Instant>>,
     /// On SQL, the counter that was last leased from, and that lease's end.
     latest_lease: Mutex<Option<(CounterId, i64)>>,
     /// Held while all sequences are looked at, because one has shown that the store went back.
@@ -137,6 +139,7 @@ impl Broker {
             header_readings: AtomicU64::new(0),
             last_header: tokio::sync::Mutex::default(),
             ledger_away_until: Mutex::default(),
+            awaits_reports_until: Mutex::default(),
             latest_lease: Mutex::default(),
             reviewing: tokio::sync::Mutex::default(),
             counting_loss: tokio::sync::Mutex::default(),

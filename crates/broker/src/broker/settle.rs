@@ -274,6 +274,8 @@ impl<'a> Settling<'a> {
                 self.notes.announced = Some(epoch);
             }
             Step::AwaitReports(wait) => {
+                let until = Instant::now() + Duration::from_millis(wait.unsigned_abs());
+                *broker.awaits_reports_until.lock() = Some(until);
                 pause_for(wait.min(500)).await;
                 has_waited = true;
             }

@@ -43,7 +43,8 @@ impl Broker {
         }
         match self.ledger() {
             Some(_) => self.ledger_id().await.map(drop).or_else(|error| {
-                error.is_retryable().then(|| tracing::warn!("{error}")).ok_or(error)
+                let warn = || tracing::warn!(target: crate::WAIT_LOG, "{error}");
+                error.is_retryable().then(warn).ok_or(error)
             }),
             None => Ok(()),
         }

@@ -47,6 +47,12 @@ impl Address {
                 "the store URL has an @ after its host; in a password, percent-encode / ? # @"
             );
         }
+        if has_stray_password(rest) {
+            invalid!(
+                "the store URL has a password out of place; write USER:PASSWORD@HOST, and begin \
+                 options with ? and join them with &"
+            );
+        }
         let needs = |feature: &str, compiled: bool| {
             if !compiled {
                 invalid!("{scheme}: URLs need the Cargo feature \"{feature}\" of idlease-client");
@@ -59,6 +65,9 @@ impl Address {
                 let path = rest.strip_prefix("//").unwrap_or(rest);
                 if path.is_empty() || path.starts_with(":memory:") || path.starts_with("file:") {
                     invalid!("a SQLite store needs the path of a file, as in sqlite:/srv/ids.db");
+                }
+                if path.contains("://") {
+                    invalid!("a SQLite URL is sqlite: and a path, not another URL");
                 }
                 if path.contains('?') {
                     invalid!("a SQLite URL takes no options: it is sqlite: and a path");
@@ -105,6 +114,17 @@ impl Address {
             _ => unreachable!("parse refuses a scheme that was compiled out"),
         }
     }
+}
+
+/// Whether a password is where it would be taken for a user, a host, a database or another
+/// option's value, all of which servers and drivers quote.
+fn has_stray_password(after_scheme: &str) -> bool {
+    let text = after_scheme.to_ascii_lowercase();
+    let (login, rest) = text.rsplit_once('@').unwrap_or(("", &text));
+    let (place, options) = rest.split_once('?').unwrap_or((rest, ""));
+    let holds_one = |text: &str| text.contains("password=") || text.contains("pwd=");
+    let values = options.split('&').filter_map(|option| Some(option.split_once('=')?.1));
+    (login.contains("%3a") && !login.contains(':')) || values.chain([place]).any(holds_one)
 }
 
 fn is_among(options: &str, key: &str) -> bool {
@@ -184,6 +204,17 @@ mod tests {
             for text in [redact(url), error.unwrap_or_default()] {
                 assert!(!text.contains("hun") && !text.contains("ter2"), "{url} gave {text}");
             }
+        }
+        for url in [
+            "postgres://app@db/app&password=hunter2",
+            "mysql://app@db/app;Password=hunter2",
+            "postgres://db/app password=hunter2",
+            "postgres://db/app?sslmode=require;password=hunter2",
+            "postgres://app%3Ahunter2@db/app",
+            "sqlite:postgres://app:hunter2@db/app",
+        ] {
+            let error = Address::parse(url).err().expect(url).to_string();
+            assert!(!error.contains("hunter2"), "{error}");
         }
         assert_eq!(redact("redis://app:secret@host:1/2"), "redis://app:***@host:1/2");
         assert_eq!(redact("postgres://app@host:1/db"), "postgres://app@host:1/db");

@@ -2,7 +2,7 @@
 
 use idlease_rig::{Certificates, Postgres, Redis, Twemproxy, http::PATIENCE, wait_until};
 
-use crate::{INVALID, SETUP, assert_says, site::Site};
+use crate::{INVALID, SETUP, UNAVAILABLE, assert_says, site::Site};
 
 fn trusting(files: &Certificates) -> String {
     format!("cacert={}", files.path("ca.crt").display())
@@ -71,7 +71,7 @@ fn a_database_whose_certificate_is_not_trusted_is_not_worth_another_try() {
 
 #[test]
 fn twemproxy_works_though_it_hides_whether_the_file_is_synced() {
-    let redis = Redis::with_aof();
+    let mut redis = Redis::with_aof();
     let proxy = Twemproxy::start(&redis);
     let site = Site::on(proxy.url());
     site.ok("create orders");
@@ -80,6 +80,11 @@ fn twemproxy_works_though_it_hides_whether_the_file_is_synced() {
     let site = site.and_ledger();
     site.init();
     assert_eq!(site.ok("next tickets --create --partitioned --partition acme"), ["1"]);
+
+    redis.kill();
+    site.refuses("--deadline 1 next orders", UNAVAILABLE, "unavailable");
+    redis.restart();
+    site.ok("next orders");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use idlease_rig::Redis;
 
-use crate::{CONFLICT, NOT_FOUND, SETUP, UNAVAILABLE, assert_says, site::Site};
+use crate::{CONFLICT, EXHAUSTED, NOT_FOUND, SETUP, UNREADABLE, assert_says, site::Site};
 
 fn codes(count: u32) -> String {
     (0..count).map(|number| format!("CODE-{number:015}\n")).collect()
@@ -40,14 +40,16 @@ fn a_load_that_does_not_fit_leaves_redis_as_it_was() {
     site.refuses("pool load gifts codes --new", SETUP, "maxmemory");
     assert_eq!(redis.keys("*pool:*"), [""; 0]);
 
-    // A policy that evicts only keys with a TTL finds none, which shows only during the load.
-    redis.set("maxmemory-policy", "volatile-lru");
-    let ballast = "x".repeat(5_000_000);
+    // Nothing is evicted for it, though it would fit in an empty Redis.
     redis.set("maxmemory", "0");
-    redis.run(&["SET", "ballast", &ballast]);
+    redis.run(&["SET", "ballast", &"x".repeat(9_000_000), "EX", "1000"]);
     let limit = redis.info("used_memory").parse::<u64>().unwrap() + 2_000_000;
     redis.set("maxmemory", &limit.to_string());
-    site.refuses("pool load gifts codes --new", UNAVAILABLE, "maxmemory");
+    for policy in ["volatile-lru", "allkeys-lru"] {
+        redis.set("maxmemory-policy", policy);
+        site.refuses("pool load gifts codes --new", SETUP, "maxmemory");
+    }
+    assert_eq!(redis.info("evicted_keys"), "0");
     assert_eq!(redis.keys("*chunk*"), [""; 0]);
     assert_eq!(site.ok("next orders"), ["1"]);
 }
@@ -67,4 +69,30 @@ fn a_pool_can_be_deleted_while_redis_is_full() {
         assert_eq!(redis.keys("*chunk*"), [""; 0]);
         site.refuses("pool show gifts", NOT_FOUND, "gifts");
     }
+}
+
+#[test]
+fn the_probes_tell_of_a_pool_that_is_lost_or_empty() {
+    let redis = Redis::start();
+    let site = Site::with_ledger(&redis);
+    site.init();
+    site.write("codes", codes(2));
+    site.ok("pool load gifts codes");
+    let server = site.serve();
+    server.await_readiness(200, "ready");
+    let doctor_says = |code, words| {
+        let ended = site.run("doctor");
+        assert_eq!(ended.code, Some(code), "{}", ended.stderr);
+        assert_says(&ended.stderr, words);
+    };
+
+    redis.run(&["FLUSHALL"]);
+    doctor_says(UNREADABLE, "lost or changed codes");
+    server.await_readiness(503, "codes");
+    site.ok("pool load gifts codes");
+    site.ok("doctor");
+    server.await_readiness(200, "ready");
+
+    site.ok("pool draw gifts -n 2");
+    doctor_says(EXHAUSTED, "pool load");
 }

@@ -163,8 +163,14 @@ fn a_hangup_reads_the_tokens_again_unless_they_are_bad() {
     let take = redis::cmd("INCR").arg("orders").clone();
     assert!(take.exec(&mut old).is_err() && take.exec(&mut kept).is_ok());
 
-    site.write("tokens", "");
+    site.write("tokens", "new orders\n");
     server.hang_up();
     wait_until("it warns", PATIENCE, || server.log().contains("keeping the tokens"));
     assert_eq!(["old", "new"].map(status), [401, 200]);
+
+    site.write("tokens", "# all revoked\n");
+    server.hang_up();
+    wait_until("the last token is revoked", PATIENCE, || status("new") == 401);
+    assert_eq!(server.next("orders", 1).status, 401, "the server is not open to all");
+    assert!(server.log().contains("read the tokens again"));
 }

@@ -1,11 +1,11 @@
-//! The lines at the start and the end of a file that do not look like the codes between them:
-//! titles, headings and totals. A customer must never get one as a voucher.
+//! The lines of a file that do not look like its codes: titles, headings and totals. A customer
+//! must never get one as a voucher. Most stand at the ends, where it takes less to doubt a line.
 
 use std::ops::Range;
 
 use idlease_client::{Error, Result};
 
-use super::{Codes, Collector};
+use super::{Codes, Collector, LISTED};
 
 /// How many lines at each end can be something else than codes.
 pub(super) const EDGE: usize = 20;
@@ -35,6 +35,7 @@ const fn kind(byte: u8) -> u128 {
 
 const DIGIT: u128 = kind(b'0');
 const SPACE: u128 = kind(b' ');
+const LETTERS: [u128; 3] = [kind(b'a'), kind(b'A'), kind(0x80)];
 
 /// Stands for a whole line that is a word with a capital, such as `Code`.
 const CAPITALIZED: u128 = kind(0);
@@ -71,8 +72,10 @@ impl Look {
         let are_even = codes.count > 1 && codes.shortest == codes.longest;
         let is_word =
             own_kinds & CAPITALIZED != 0 && (has_other_length || own_kinds != CAPITALIZED);
+        let is_far_shorter = self.longest + 3 <= codes.shortest;
         own_kinds & SPACE != 0
             || is_word
+            || (is_far_shorter && (are_even || codes.count >= TELLING))
             || (!has_digit && has_other_length && (are_even || codes.in_all & DIGIT != 0))
             || (own_kinds & !(DIGIT | CAPITALIZED) != 0
                 && (codes.count >= TELLING || (are_even && has_other_length)))
@@ -85,9 +88,52 @@ impl Look {
     }
 }
 
-/// Drops the lines at the edges that surely are no codes, and refuses those that may be none.
-/// `has_header` says that the codes began under a heading, so that only their end is in question.
-pub(super) fn trim(codes: Codes, has_header: bool) -> Result<Codes> {
+/// What the rest of a file says about its first line.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Start {
+    Unknown,
+    /// The codes began under a heading that the user named.
+    UnderHeading,
+    /// The other columns of this line look like headings.
+    MayBeHeading(u32),
+}
+
+/// Drops the lines that surely are no codes, and refuses those that may be none.
+pub(super) fn sift(codes: Codes, start: Start) -> Result<Codes> {
+    let codes = trim(codes, start == Start::UnderHeading)?;
+    let mut doubtful = strays(&codes);
+    if start == Start::MayBeHeading(codes.lines[0]) && doubtful.first() != Some(&codes.lines[0]) {
+        doubtful.insert(0, codes.lines[0]);
+    }
+    if doubtful.is_empty() { Ok(codes) } else { Err(refusal(&doubtful)) }
+}
+
+/// The lines that stand out wherever they are, as where files were joined or a page ends.
+fn strays(codes: &Codes) -> Vec<u32> {
+    let (count, mut lines_with) = (codes.lines.len(), [0; 3]);
+    let mut lines_with_space = 0;
+    let looks = || codes.list.iter().map(|code| (code, Look::of(code).in_any));
+    for (_, kinds) in looks() {
+        lines_with_space += usize::from(kinds & SPACE != 0);
+        for (lines, letter) in lines_with.iter_mut().zip(LETTERS) {
+            *lines += usize::from(kinds & letter != 0);
+        }
+    }
+    let rare_letters = LETTERS.into_iter().zip(lines_with).filter(|(_, lines)| 10 * lines <= count);
+    let rare_space = if 2 * lines_with_space < count { SPACE } else { 0 };
+    let rare = rare_letters.fold(rare_space, |rare, (letter, _)| rare | letter);
+    let letters_or_digits = LETTERS.into_iter().fold(DIGIT, |all, letter| all | letter);
+    let is_stray = |(code, kinds): (&str, u128)| {
+        // An export that found nothing has only its heading, or a message.
+        let is_lone_text = count == 1 && kinds & DIGIT == 0 && kinds & (SPACE | CAPITALIZED) != 0;
+        let has_comment = kinds & SPACE != 0 && code.contains(" # ");
+        kinds & rare != 0 || kinds & letters_or_digits == 0 || is_lone_text || has_comment
+    };
+    looks().zip(&codes.lines).filter_map(|(look, &line)| is_stray(look).then_some(line)).collect()
+}
+
+/// Judges the ends. With `has_header`, only the last lines are in question.
+fn trim(codes: Codes, has_header: bool) -> Result<Codes> {
     let (count, edge) = (codes.lines.len(), EDGE.min(codes.lines.len() - 1));
     let look = |at| Look::of(codes.list.get(at).expect("each line has a code"));
     // One look for each line near an end, and one for all that lie between.
@@ -129,7 +175,10 @@ fn keep(codes: &Codes, kept: Range<usize>) -> Result<Codes> {
 }
 
 fn refusal(lines: &[u32]) -> Error {
-    let numbers: Vec<_> = lines.iter().map(u32::to_string).collect();
+    let mut numbers: Vec<_> = lines.iter().take(LISTED).map(u32::to_string).collect();
+    if lines.len() > LISTED {
+        numbers.push(format!("and {} more", lines.len() - LISTED));
+    }
     let which = match &numbers[..] {
         [only] => format!("line {only} does"),
         several => format!("lines {} do", several.join(", ")),

@@ -8,7 +8,7 @@ use idlease_client::{Error, Result};
 
 use super::{
     Codes, Collector, at_line,
-    edges::{self, EDGE},
+    edges::{self, EDGE, Start},
     rows::{Rows, Text, line_breaks},
 };
 
@@ -25,8 +25,8 @@ impl Codes {
     /// Reads one code a line, or the `column` of a CSV that has this heading or number.
     ///
     /// The text is UTF-8, or UTF-16 with a byte order mark. Blank lines, and spaces and quotes
-    /// around a code, are dropped. Lines at either end that do not look like the codes between them
-    /// are [skipped](Codes::skipped) if they surely are none, and otherwise refused.
+    /// around a code, are dropped. Lines that do not look like the codes are
+    /// [skipped](Codes::skipped) if they are at either end and surely are none, and otherwise refused.
     ///
     /// ```
     /// let codes = idlease_pool::Codes::read(&b"Value;Code\r\n5;007\r\n"[..], Some("code"))?;
@@ -37,11 +37,11 @@ impl Codes {
     /// # Errors
     /// `Invalid`, with the line and the cause.
     pub fn read(file: impl Read, column: Option<&str>) -> Result<Codes> {
-        let (codes, has_header) = read_file(file, column, true)?;
-        edges::trim(codes, has_header)
+        let (codes, start) = read_file(file, column, true)?;
+        edges::sift(codes, start)
     }
 
-    /// Like [`Codes::read`], on your word that the lines at either end are codes too.
+    /// Like [`Codes::read`], on your word that every line is a code.
     ///
     /// # Errors
     /// `Invalid`, with the line and the cause.
@@ -50,8 +50,7 @@ impl Codes {
     }
 }
 
-/// The codes, and whether they stood under a heading.
-fn read_file(file: impl Read, column: Option<&str>, has_comments: bool) -> Result<(Codes, bool)> {
+fn read_file(file: impl Read, column: Option<&str>, has_comments: bool) -> Result<(Codes, Start)> {
     let bytes = read_up_to(file, MAX_FILE)?;
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
     let advice = "save the file as \"CSV UTF-8\", or as text in UTF-8";
@@ -67,12 +66,14 @@ fn read_file(file: impl Read, column: Option<&str>, has_comments: bool) -> Resul
         true => after_comments(&text, &mut codes.skipped),
         false => Text { rest: &text, line: 1 },
     };
-    match column.map(|column| (column, column.parse::<u8>())) {
+    let start = match column.map(|column| (column, column.parse::<u8>())) {
         Some((_, Ok(number))) => read_numbered_column(text, number.into(), &mut codes)?,
-        Some((heading, _)) => read_column(text, heading, &mut codes)?,
-        None => read_lines(text, &mut codes)?,
-    }
-    Ok((codes.finish()?, has_heading))
+        Some((heading, _)) => {
+            read_column(text, heading, &mut codes).map(|()| Start::UnderHeading)?
+        }
+        None => read_lines(text, &mut codes).map(|()| Start::Unknown)?,
+    };
+    Ok((codes.finish()?, start))
 }
 
 /// Passes over the first lines that are `#` and a space, or `#` alone. They need not be sound CSV.
@@ -123,7 +124,7 @@ fn is_excel_hint(line: u32, cell: &str) -> bool {
 }
 
 /// Reads the column of this number, from 1. The delimiter is the one that is in most of the first rows.
-fn read_numbered_column(text: Text, number: usize, codes: &mut Collector) -> Result<()> {
+fn read_numbered_column(text: Text, number: usize, codes: &mut Collector) -> Result<Start> {
     let Some(place) = number.checked_sub(1) else {
         return Err(Error::Invalid("columns are counted from 1".to_owned()));
     };
@@ -134,13 +135,31 @@ fn read_numbered_column(text: Text, number: usize, codes: &mut Collector) -> Res
     };
     // Where they tie, the others are less likely than a comma to be part of a cell.
     let delimiter = ['|', ',', ';', '\t'].into_iter().max_by_key(split_rows).unwrap_or(',');
-    let mut rows = Rows::new(text, delimiter);
+    let (mut rows, mut first_rows) = (Rows::new(text, delimiter), Vec::new());
     while let Some(line) = rows.advance()? {
         if !is_excel_hint(line, rows.cells().next().unwrap_or_default()) {
             push(codes, line, rows.cells().nth(place).unwrap_or_default())?;
+            if first_rows.len() < EDGE {
+                first_rows.push(rows.cells().map(is_word).collect());
+            }
         }
     }
-    Ok(())
+    Ok(match has_word_above_numbers(&first_rows) {
+        true => Start::MayBeHeading(codes.lines[0]),
+        false => Start::Unknown,
+    })
+}
+
+/// `Some(true)` for a cell with letters, `Some(false)` for any other that is not empty.
+fn is_word(cell: &str) -> Option<bool> {
+    (!cell.is_empty()).then(|| cell.contains(char::is_alphabetic))
+}
+
+/// Whether any column begins with a word, and goes on with numbers or dates only.
+fn has_word_above_numbers(rows: &[Vec<Option<bool>>]) -> bool {
+    let [first, below @ ..] = rows else { return false };
+    let has_numbers = |column| below.iter().all(|row| row.get(column) == Some(&Some(false)));
+    !below.is_empty() && (0..first.len()).any(|at| first[at] == Some(true) && has_numbers(at))
 }
 
 fn read_column(text: Text, column: &str, codes: &mut Collector) -> Result<()> {

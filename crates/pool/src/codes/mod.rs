@@ -16,7 +16,7 @@ use crate::{List, list::Packer};
 /// The longest code of a [`Pool`](crate::Pool), in bytes.
 pub const MAX_CODE: usize = 1024;
 
-/// How many repeats an error lists.
+/// How many lines an error lists.
 const LISTED: usize = 20;
 
 /// Codes to load into a [`Pool`](crate::Pool). There is at least one.

@@ -159,19 +159,20 @@ impl Pool {
         codes: &Codes,
         mut progress: impl FnMut(usize, usize),
     ) -> Result<Loaded> {
-        let held = |is_held: bool| {
-            match is_held {
-            true => Ok(()),
-            false => Err(self.link.passing("the load lost its lock, as in a failover or at maxmemory; load the same codes again")),
-        }
-        };
+        let cause = "the load lost its lock or its codes, as in a failover or at maxmemory; load \
+                     the same codes again";
+        let held = |is_held: bool| is_held.then_some(()).ok_or_else(|| self.link.passing(cause));
         let known =
             known.ok_or_else(|| self.link.passing("the pool changed meanwhile; try again"))?;
         let lacking = survey.lacking(&list);
         let report = |written| progress(written, lacking.len());
         let index_digest = lock.index_digest().await?;
         held(lock.is_held().await?)?;
-        let written = lock.put_chunks(&self.link, &lacking, None, report).await;
+        let mut written = lock.put_chunks(&self.link, &lacking, None, report).await;
+        if written == Ok(true) {
+            // Other writers may have taken the room meanwhile, and caused an eviction.
+            written = self.link.has_chunks(0..list.chunks().len()).await;
+        }
         if written != Ok(true) {
             // They may have filled Redis, which would stop every sequence.
             let _ = lock.discard(contents.chunks()..list.chunks().len(), &index_digest).await;

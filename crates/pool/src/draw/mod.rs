@@ -3,6 +3,7 @@
 
 mod contents;
 mod gauge;
+mod health;
 mod load;
 mod plan;
 mod take;
@@ -10,6 +11,7 @@ mod take;
 use std::{fmt, sync::Arc};
 
 use futures_util::FutureExt;
+pub use health::{doctor, lost_codes};
 use idlease_broker::{CachedRecord, MAX_NAME, check_name};
 use idlease_client::{Cause, Client, Error, POOL_PREFIX, Prefetch, Result, Status};
 pub use load::{Loaded, Origin};

@@ -115,6 +115,28 @@ fn what_stands_around_the_codes_is_skipped_or_refused() {
 }
 
 #[test]
+fn short_headings_totals_and_the_seams_of_joined_files_are_refused() {
+    let batch = |first: u32| (first..first + 30).map(|n| format!("K{n:03}Q2M9\n")).collect();
+    let (one, two): (String, String) = (batch(0), batch(30));
+    let uneven = "aBcDeFgHi\nk7Q2m9X4zz\nB3z8W1p6abc\n".repeat(4);
+    for (file, column, reason) in [
+        (format!("PIN\n{uneven}"), None, "line 1 does"),
+        (format!("{uneven}END\n"), None, "line 13 does"),
+        (format!("{one}30\n"), None, "line 31 does"),
+        (format!("# Roll 1\n#\n{one}# Roll 2\n#\n{two}"), None, "lines 33, 34 do"),
+        (format!("{one}Page 1 of 2\n{two}"), None, "line 31 does"),
+        (format!("code\n{one}Subtotal\n{two}"), Some("code"), "line 32 does"),
+        ("|code|n|\n|---|---|\n|A1|5|\n".to_owned(), Some("code"), "line 2 does"),
+        ("username,validity\naBcDeFgH,60\nkqZmxRtw,60\n".to_owned(), Some("1"), "line 1 does"),
+        ("No records found\n".to_owned(), None, "line 1 does"),
+        (one.replace('\n', " # 1 day\n"), None, "20, and 10 more do"),
+    ] {
+        assert_fails(Codes::read(file.as_bytes(), column), reason);
+        assert!(Codes::read_as_is(file.as_bytes(), column).is_ok(), "{file}");
+    }
+}
+
+#[test]
 fn codes_of_one_kind_are_all_kept_however_many() {
     for count in [1, 2, 3, 10, 21, 40, 41, 100] {
         for code in [|n| format!("{n}"), |n| format!("GIFT-{n}"), |n| format!("AB {n:04}")] {

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use axum::{extract::State, http::header::CONTENT_TYPE, response::IntoResponse};
 use idlease_client::Error;
+use tokio::time::timeout;
 use utoipa_axum::routes;
 
 use super::Documented;
 use crate::{
     app::App,
     caller::Caller,
+    paced::PACE,
     problem::{Kind, Problem},
     tokens::Role,
 };
@@ -41,6 +43,7 @@ async fn healthz() -> &'static str {
 async fn readyz(State(app): State<Arc<App>>) -> Result<&'static str, Problem> {
     // Anyone may ask, so no URL and no sequence is named.
     let cause = match app.client.check_ready().await {
+        Ok(()) if has_only_lost_pools(&app).await => "Redis has lost the codes of each pool",
         Ok(()) => return Ok("ready\n"),
         Err(Error::Unavailable { store, .. }) if store == app.client.store_url() => {
             "the store does not answer, or refuses writes"
@@ -52,6 +55,21 @@ async fn readyz(State(app): State<Arc<App>>) -> Result<&'static str, Problem> {
         Err(_) => "the store or the ledger is the wrong one, is set up wrongly, or is damaged",
     };
     Err(Kind::NotReady.because(format!("{cause}; the log and `idlease doctor` say more")))
+}
+
+/// Positions that can be leased are of no use without their codes.
+async fn has_only_lost_pools(app: &App) -> bool {
+    let look = async {
+        let all = app.catalog.list(&app.client, PACE).await.unwrap_or_default();
+        for each in all.iter() {
+            if idlease_pool::lost_codes(&app.client, &each.name).await.is_none() {
+                return false;
+            }
+        }
+        !all.is_empty()
+    };
+    !app.catalog.knows_more_than_pools()
+        && timeout(PACE, app.has_only_lost_pools.get(PACE, look)).await == Ok(true)
 }
 
 /// Prometheus metrics

@@ -16,11 +16,20 @@ pub const ACL_CLUSTER_COMMANDS: &str = "+cluster|slots +asking";
 const PASSING: [&str; 6] =
     ["OOM", "MISCONF", "READONLY", "NOREPLICAS", "max number of clients", "cluster is down"];
 
+/// twemproxy answers with `ERR` too, and the system's words for why it did not reach Redis.
+fn is_from_a_proxy(detail: &str) -> bool {
+    let starts = ["Connection ", "Broken pipe", "No route", "Network is", "Host is", "Operation "];
+    detail == "unknown" || starts.iter().any(|start| detail.starts_with(start))
+}
+
 /// `is_single` says that `url` is that of one server.
 pub(super) fn explain(error: &RedisError, url: &str, is_single: bool) -> Error {
     let text = error.to_string();
     let setup = |advice: &str| Error::setup(url, format!("{text}; {advice}"));
     match (error.kind(), error.code()) {
+        (ErrorKind::InvalidClientConfig, _) if text.contains("unusable certificate") => setup(
+            "the URL's files must be PEM, with X.509 version 3 and a key that is not encrypted",
+        ),
         (ErrorKind::InvalidClientConfig, _) => setup("check the URL"),
         (_, None) if text.contains("invalid peer certificate") => setup(
             "check the host's name, or name the certificate's signer by ?cacert=FILE or SSL_CERT_FILE",
@@ -37,7 +46,7 @@ pub(super) fn explain(error: &RedisError, url: &str, is_single: bool) -> Error {
         (_, Some("MOVED")) if is_single => setup("use a redis+cluster:// URL"),
         (_, Some("NOLINEAGE")) => setup(Error::NO_LINEAGE),
         (_, Some("WRONGTYPE")) => Error::Unreadable(format!("{text} (in {url})")),
-        (_, Some("ERR")) => setup(&needs()),
+        (_, Some("ERR")) if !error.detail().is_some_and(is_from_a_proxy) => setup(&needs()),
         _ => Error::unavailable(url, text),
     }
 }
