@@ -52,13 +52,7 @@ impl Broker {
 
     /// [`Broker::required_header`] from a reading that began after this call. Callers who wait together share one.
     pub(super) async fn fresh_header(&self) -> Result<SqlHeader> {
-        let asked = self.header_readings.load(Relaxed);
-        let mut last = self.last_header.lock().await;
-        if let Some((_, header)) = last.as_ref().filter(|(number, _)| *number >= asked) {
-            return Ok(header.clone());
-        }
-        let number = self.header_readings.fetch_add(1, Relaxed);
-        Ok(last.insert((number, self.required_header().await?)).1.clone())
+        self.header_reading.run(self.required_header()).await
     }
 
     pub(super) async fn required_header(&self) -> Result<SqlHeader> {

@@ -83,7 +83,10 @@ impl Broker {
     pub(super) async fn problems(&self) -> Result<Vec<Error>> {
         let of_sequences = self.each_name(async |name| {
             let checked = async {
-                let Some(view) = self.writable(&name).await? else { return Ok(()) };
+                // Each node of a cluster is asked for its own. A SQL store is asked once, below.
+                let Some(view) = self.writable(&name, self.store.is_redis()).await? else {
+                    return Ok(());
+                };
                 if view.record.definition.partitioned {
                     self.check_counter(&view, Some(NEW_PARTITION)).await?;
                 }
@@ -113,7 +116,7 @@ impl Broker {
         if let Some(failure) = ledger_failure {
             return self.has_grant_left(name).await?.then_some(true).ok_or_else(|| failure.clone());
         }
-        let Some(view) = self.writable(name).await? else { return Ok(false) };
+        let Some(view) = self.writable(name, true).await? else { return Ok(false) };
         // Finding the fullest partition takes longer, so a new one is tried first.
         if view.record.definition.partitioned
             && self.check_counter(&view, Some(NEW_PARTITION)).await.is_ok()
@@ -127,10 +130,10 @@ impl Broker {
         }
     }
 
-    /// The sequence, if it is in service. Fails if its store would refuse a write.
-    async fn writable(&self, name: &str) -> Result<Option<View>> {
+    /// The sequence, if it is in service. With `must_try`, fails if its store would refuse a write.
+    async fn writable(&self, name: &str, must_try: bool) -> Result<Option<View>> {
         let view = self.peek(&CounterId::of(name)).await?.filter(|v| v.record.is_in_service());
-        if view.is_some() {
+        if view.is_some() && must_try {
             self.store.check_writable(name).await?;
         }
         Ok(view)

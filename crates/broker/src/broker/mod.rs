@@ -24,6 +24,7 @@ mod replace;
 mod restore;
 mod settle;
 mod setup;
+mod shared_call;
 mod status;
 mod sweep;
 #[cfg(feature = "sql")]
@@ -31,10 +32,7 @@ mod transactions;
 
 use std::{
     collections::HashMap,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, AtomicU64},
-    },
+    sync::{Arc, OnceLock, atomic::AtomicBool},
 };
 
 pub use alter::LEAD;
@@ -48,6 +46,7 @@ use tokio::time::Instant;
 #[cfg(feature = "sql")]
 pub use transactions::Preparation;
 
+use self::shared_call::SharedCall;
 use crate::{
     Advisor, FloorHook, Millis, advice,
     decide::step::Place,
@@ -61,8 +60,11 @@ use crate::{
 /// The key prefix that is used unless another is chosen.
 pub const DEFAULT_PREFIX: &str = "idlease";
 
-/// How many sequences or counters a call works on at once.
+/// How many sequences a call works on at once.
 const AT_ONCE: usize = 64;
+
+/// The same for the counters of one sequence. Their reads and writes go to a SQL store in batches.
+const COUNTERS_AT_ONCE: usize = 512;
 
 /// Leases segments and manages sequences. It needs a Tokio runtime with I/O and time.
 pub struct Broker {
@@ -80,9 +82,8 @@ pub struct Broker {
     was_set_up: tokio::sync::OnceCell<()>,
     /// Whether the SQL header is missing or names another place. The next write mends it.
     header_is_stale: AtomicBool,
-    /// How many readings of the SQL header have begun, and the last with its number.
-    header_readings: AtomicU64,
-    last_header: tokio::sync::Mutex<Option<(u64, SqlHeader)>>,
+    header_reading: SharedCall<SqlHeader>,
+    announcement: SharedCall<()>,
     /// Until then, leases that do not need the ledger do not try it.
     ledger_away_until: Mutex<Option<Instant>>,
     /// Until then, a recovery waits for the reports of running clients.
@@ -136,8 +137,8 @@ impl Broker {
             ledger_id: OnceLock::new(),
             was_set_up: tokio::sync::OnceCell::new(),
             header_is_stale: AtomicBool::new(false),
-            header_readings: AtomicU64::new(0),
-            last_header: tokio::sync::Mutex::default(),
+            header_reading: SharedCall::new(),
+            announcement: SharedCall::new(),
             ledger_away_until: Mutex::default(),
             awaits_reports_until: Mutex::default(),
             latest_lease: Mutex::default(),
@@ -218,10 +219,13 @@ impl Broker {
 
     /// Makes running clients check their counters.
     async fn announce(&self) -> Result<()> {
-        if let Some(ledger) = self.ledger() {
-            ledger.announce().await?;
-        }
-        self.store.announce().await
+        let announce = async {
+            if let Some(ledger) = self.ledger() {
+                ledger.announce().await?;
+            }
+            self.store.announce().await
+        };
+        self.announcement.run(announce).await
     }
 
     fn rounds(&self) -> Rounds<'_> {

@@ -7,7 +7,9 @@ use std::io::BufRead;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::{AT_ONCE, Broker, create::CreateMode, errors::check_not_moved, settle::pause_for};
+use super::{
+    Broker, COUNTERS_AT_ONCE, create::CreateMode, errors::check_not_moved, settle::pause_for,
+};
 use crate::{
     Advice, CachedRecord, Cause, Counter, CounterFloor, Definition, Period, Recovered, Recovery,
     Rules,
@@ -314,7 +316,7 @@ impl Broker {
                 outcome => outcome.map(drop),
             }
         };
-        stream::iter(floors).map(give).buffer_unordered(AT_ONCE).try_collect().await
+        stream::iter(floors).map(give).buffer_unordered(COUNTERS_AT_ONCE).try_collect().await
     }
 }
 

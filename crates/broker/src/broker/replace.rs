@@ -1,7 +1,9 @@
 //! One Redis has one ledger. This keeps a second from being set up by mistake, and stops one that
 //! the user has replaced.
 
-use super::Broker;
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::{AT_ONCE, Broker};
 use crate::{
     Cause, Error, Result,
     decide::{
@@ -23,14 +25,19 @@ impl Broker {
 
     /// Refuses to set a ledger up for a Redis that has another.
     pub(super) async fn check_no_other_ledger(&self) -> Result<()> {
-        for name in self.store.names().await? {
-            let link = self.store.read(&CounterId::of(&name)).await?.record.and_then(|r| r.ledger);
-            // Its own identity is read last: another process may be setting this very ledger up.
-            if let Some(link) = link
-                && Some(link.identity) != self.own_ledger().await?
-            {
-                return Err(self.refusal(&name, Refusal::OtherLedger));
-            }
+        let link = async |name: String| {
+            let record = self.store.read(&CounterId::of(&name)).await?.record;
+            Ok::<_, Error>(record.and_then(|record| Some((record.ledger?.identity, name))))
+        };
+        let links = stream::iter(self.store.names().await?).map(link).buffered(AT_ONCE);
+        let links: Vec<_> = links.try_collect().await?;
+        if links.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        // Its own identity is read last: another process may be setting this very ledger up.
+        let own = self.own_ledger().await?;
+        if let Some((_, name)) = links.iter().flatten().find(|(ledger, _)| Some(*ledger) != own) {
+            return Err(self.refusal(name, Refusal::OtherLedger));
         }
         Ok(())
     }

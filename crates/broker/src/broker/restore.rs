@@ -18,7 +18,7 @@ use crate::{
     header::{Names, SqlHeader},
     lineage::Timeline,
     record::{Record, State},
-    store::CounterId,
+    store::{CounterId, Scan},
 };
 
 /// How a store's sequences stand after a call that concerns them all.
@@ -241,6 +241,16 @@ impl Broker {
         Ok(!self.required_header().await?.proves_new("", self.timeline().await?.as_ref()))
     }
 
+    /// Only the present counter can lift a doubt, so no other is read.
+    async fn is_in_doubt(&self, view: &View) -> Result<bool> {
+        if record::open_doubt(view).is_none() {
+            return Ok(false);
+        }
+        let id = CounterId { period: view.current_period(), ..view.id.clone() };
+        let cell = self.store_of(view).read(&id).await?.cell;
+        Ok(succession::is_in_doubt(view, &Scan { cells: vec![(id, cell)], whole: true }))
+    }
+
     /// Which sequences run, and which need a floor.
     pub(super) async fn report(&self) -> Result<StoreReport> {
         let states = self.each_name(async |name| {
@@ -250,8 +260,7 @@ impl Broker {
             };
             let view = self.as_reviewed(view).await?;
             let is_stopped = is_ahead(&view.rules, view.record.open_from, view.now)
-                || (record::open_doubt(&view).is_some()
-                    && succession::is_in_doubt(&view, &self.scan(&view).await?));
+                || self.is_in_doubt(&view).await?;
             Ok(Some((name, is_stopped)))
         });
         let mut report = StoreReport::default();

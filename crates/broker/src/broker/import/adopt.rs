@@ -7,7 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::{Action, Imported, Series};
 use crate::{
     Advice, Broker, CachedRecord, Cause, Counter, Period, Rules,
-    broker::{AT_ONCE, errors::check_not_moved},
+    broker::{COUNTERS_AT_ONCE, errors::check_not_moved},
     decide::{
         View, record,
         step::{Depth, Goal, Place},
@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// More counters than this would keep Redis busy for too long if they were written at once.
-const COUNTERS_AT_ONCE: usize = 2000;
+const FEW_COUNTERS: usize = 2000;
 
 impl Broker {
     /// Says what [`Broker::adopt`] would do, or why it cannot. It writes nothing.
@@ -178,7 +178,7 @@ impl Broker {
         old: Option<&View>,
         counters: Vec<CounterWrite>,
     ) -> Result<bool> {
-        if !view.is_redis() || counters.len() <= COUNTERS_AT_ONCE {
+        if !view.is_redis() || counters.len() <= FEW_COUNTERS {
             return self.put_first(view, old, counters).await;
         }
         let moved = Some(Moved { to: self.address_of(&view.id.sequence), has_arrived: false });
@@ -241,7 +241,11 @@ impl Broker {
             self.settle_counter(&counter, goal).await.map(drop)
         };
         let open: Vec<_> = series.counters_from(view.record.closed_before(&view.rules)).collect();
-        stream::iter(open).map(raise).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+        stream::iter(open)
+            .map(raise)
+            .buffer_unordered(COUNTERS_AT_ONCE)
+            .try_collect::<()>()
+            .await?;
         self.make_durable(&view).await?;
         self.announce().await
     }

@@ -45,7 +45,7 @@ pub(super) fn explain(error: &RedisError, url: &str, is_single: bool) -> Error {
         (_, Some("DENIED")) => Error::setup(url, text),
         (_, Some("MOVED")) if is_single => setup("use a redis+cluster:// URL"),
         (_, Some("NOLINEAGE")) => setup(Error::NO_LINEAGE),
-        (_, Some("WRONGTYPE")) => Error::Unreadable(format!("{text} (in {url})")),
+        _ if text.contains("WRONGTYPE") => Error::Unreadable(format!("{text} (in {url})")),
         (_, Some("ERR")) if !error.detail().is_some_and(is_from_a_proxy) => setup(&needs()),
         _ => Error::unavailable(url, text),
     }
