@@ -28,6 +28,9 @@ pub(crate) struct SqlHeader {
     /// How often a Redis in front of it was found empty, or to have lost data.
     #[serde(default)]
     pub redis_losses: u64,
+    /// The ledgers whose place this one has taken.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaced: Vec<LedgerId>,
 }
 
 /// Whether a SQL store has a record of every name that was ever used with it.
@@ -82,6 +85,9 @@ pub(crate) struct RedisHeader {
     /// The lineages in which a loss was counted, the latest first.
     #[serde(default)]
     pub lost_in: Vec<String>,
+    /// A copy of the ledger's `replaced`, for the clients that still have one of those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaced: Vec<LedgerId>,
 }
 
 /// Headers came with format 2.

@@ -50,7 +50,7 @@ pub struct Record {
     #[serde(rename = "annex")]
     pub(crate) manifest: Option<String>,
 
-    /// Hint: how many times this name was created again, or came back from another store.
+    /// Hint: rises whenever this name is created again, or arrives from another store.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) generation: u32,
     /// Hint: the latest period whose counter a sweep has removed.

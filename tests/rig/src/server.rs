@@ -79,6 +79,16 @@ impl Server {
         kill_process(Pid::from_child(&self.child), Signal::HUP).unwrap();
     }
 
+    /// `SIGSTOP`
+    pub fn freeze(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::STOP).unwrap();
+    }
+
+    /// `SIGCONT`
+    pub fn thaw(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::CONT).unwrap();
+    }
+
     /// The most memory that it has held, in MB.
     pub fn peak_memory(&self) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();

@@ -24,7 +24,9 @@ impl Broker {
     pub(super) async fn name_ledger_in_redis(&self, lost_in: Option<&String>) -> Result<()> {
         let ledger = self.ledger_id().await?;
         let _alone = self.counting_loss.lock().await;
-        let known = self.redis_header().await?.filter(|header| header.ledger == ledger);
+        let found = self.redis_header().await?;
+        self.check_not_replaced(found.as_ref()).await?;
+        let known = found.filter(|header| header.ledger == ledger);
         if let Some(known) = &known
             && (lost_in.is_none_or(|lineage| known.lost_in.contains(lineage))
                 // Counting now would hide that the ledger is behind.
@@ -32,12 +34,13 @@ impl Broker {
         {
             return Ok(());
         }
-        let losses = self.change_sql_header(|header| header.redis_losses += 1).await?.redis_losses;
-        let file = self.ledger_file().await?;
+        let own = self.change_sql_header(|header| header.redis_losses += 1).await?;
+        let (losses, file) = (own.redis_losses, self.ledger_file().await?);
         let named = self.change_redis_header(|header| {
             header.losses =
                 if header.ledger == ledger { header.losses.max(losses) } else { losses };
             (header.ledger, header.file) = (ledger, file.clone());
+            header.replaced.clone_from(&own.replaced);
             header.lost_in.splice(..0, lost_in.cloned());
             header.lost_in.truncate(MOST_LINEAGES);
         });

@@ -10,7 +10,7 @@ use crate::{
         View, record,
         step::{Place, Refusal},
     },
-    header::Names,
+    header::{Names, RedisHeader},
     record::State,
     store::{Address, CounterId},
     token::LedgerId,
@@ -87,6 +87,55 @@ impl Broker {
         if is_taking_over || !is_replaced {
             return Ok(());
         }
+        self.stop_own_ledger().await
+    }
+
+    /// Notes the ledger that Redis names as one that this has replaced. If it was the other way
+    /// round until now, this one is behind, and so is stopped.
+    pub(super) async fn note_replacing(&self) -> Result<()> {
+        let own = self.ledger_id().await?;
+        let Some(other) = self.redis_header().await?.filter(|h| h.ledger != own) else {
+            return Ok(());
+        };
+        if other.replaced.contains(&own) {
+            self.stop_own_ledger().await?;
+            self.change_redis_header(|header| header.replaced.retain(|&id| id != own)).await?;
+        }
+        let noted = self.change_sql_header(|header| {
+            for &id in other.replaced.iter().chain([&other.ledger]) {
+                if id != own && !header.replaced.contains(&id) {
+                    header.replaced.push(id);
+                }
+            }
+        });
+        noted.await.map(drop)
+    }
+
+    /// Stops and refuses this client's ledger, if Redis's header says that it was replaced.
+    pub(super) async fn check_not_replaced(&self, header: Option<&RedisHeader>) -> Result<()> {
+        let own = self.ledger_id().await?;
+        if !header.is_some_and(|header| header.replaced.contains(&own)) {
+            return Ok(());
+        }
+        self.stop_own_ledger().await?;
+        let cause = "this Redis has a different ledger, which has replaced this one; use that";
+        Err(Error::setup(self.last_word().url(), cause))
+    }
+
+    /// Stops a ledger whose `init` never finished, once Redis has lost sequences. They may have
+    /// been leased from in the meantime, without a ledger or with another.
+    pub(super) async fn stop_if_left_unfinished(&self) -> Result<()> {
+        let header = self.stored_sql_header().await?.filter(|h| h.names == Names::Arriving);
+        match header {
+            Some(header) if self.store.names().await?.len() < header.names_to_come => {
+                self.stop_own_ledger().await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn stop_own_ledger(&self) -> Result<()> {
+        let ledger = self.last_word();
         self.change_sql_header(|header| header.names = Names::Some).await?;
         for name in ledger.names().await? {
             let (id, mut rounds) = (CounterId::of(&name), self.rounds());

@@ -42,12 +42,18 @@ impl Broker {
             false => self.check_place(&self.required_header().await?).await?,
         }
         match self.ledger() {
-            Some(_) => self.ledger_id().await.map(drop).or_else(|error| {
+            Some(_) => self.check_own_ledger().await.or_else(|error| {
                 let warn = || tracing::warn!(target: crate::WAIT_LOG, "{error}");
                 error.is_retryable().then(warn).ok_or(error)
             }),
             None => Ok(()),
         }
+    }
+
+    async fn check_own_ledger(&self) -> Result<()> {
+        self.ledger_id().await?;
+        self.check_not_replaced(self.redis_header().await?.as_ref()).await?;
+        self.stop_if_left_unfinished().await
     }
 
     /// Refuses a server that shows no whole lineage, and names the store to use instead.
@@ -120,6 +126,10 @@ impl Broker {
             self.make(SqlHeader { names, names_to_come, ..first }).await?;
         }
         let ledger = self.ledger_id().await?;
+        self.stop_if_left_unfinished().await?;
+        if replaces_ledger {
+            self.note_replacing().await?;
+        }
         self.compare_losses().await?;
         if replaces_ledger && self.check_no_other_ledger().await.is_err() {
             self.change_sql_header(|header| {

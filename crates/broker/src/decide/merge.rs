@@ -59,12 +59,26 @@ pub(crate) fn lone_redis(front: &View, held: Option<&View>, scans: &(Scan, Scan)
         Some(held) => held.record.clone(),
     };
     [Some(front), held].into_iter().flatten().for_each(|from| add_bounds(&mut record, from));
+    // It was made anew without the ledger, so what it has leased may be in the buffers of the
+    // ledger's clients. A floor has them drop that.
+    let is_rival = |held: &View| held.record.id != front.record.id && held.record.is_in_service();
+    let with_floors = held.is_some_and(is_rival).then(|| (floored(&scans.0), scans.1.clone()));
+    record.has_counter_floors |= with_floors.is_some();
     let is_sound = |cell: &Cell| {
         let epoch = cell.guard.as_ref().map(|guard| guard.floor_epoch);
         record.doubt.is_none() || epoch == Some(record.floor_epoch)
     };
-    let counters = carry_all(front, &record, scans, is_sound);
+    let counters = carry_all(front, &record, with_floors.as_ref().unwrap_or(scans), is_sound);
     Merged { record, counters, stopped_by: None }
+}
+
+/// `scan`, with each counter's value as its floor.
+fn floored(scan: &Scan) -> Scan {
+    let mut scan = scan.clone();
+    for (_, Cell { value, guard }) in &mut scan.cells {
+        guard.iter_mut().for_each(|guard| guard.floor = guard.floor.max(*value));
+    }
+    scan
 }
 
 /// Whether the mirror in Redis shows a change that the ledger's record lacks. It was copied from

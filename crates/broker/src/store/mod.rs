@@ -105,7 +105,7 @@ pub struct Snapshot {
 }
 
 /// All counters of a sequence.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Scan {
     /// The counters that have a guard.
     pub cells: Vec<(CounterId, Cell)>,

@@ -17,6 +17,7 @@ mod printed;
 mod probes;
 mod released;
 mod restores;
+mod rivals;
 mod site;
 mod start_order;
 mod timelines;

@@ -22,6 +22,14 @@ use crate::{
 /// More counters than this would keep Redis busy for too long if they were written at once.
 const FEW_COUNTERS: usize = 2000;
 
+/// Whether a sequence can move here.
+#[derive(PartialEq)]
+enum Way {
+    Open,
+    /// It has done so, in an import that was cut short, and has since moved on.
+    HasGoneOn,
+}
+
 impl Broker {
     /// Says what [`Broker::adopt`] would do, or why it cannot. It writes nothing.
     pub(super) async fn plan(&self, series: &Series, is_set_up: bool) -> Result<Imported> {
@@ -37,29 +45,7 @@ impl Broker {
         self.check_can_keep(&series.record)?;
         let period = rules.period(now);
         let above = series.highest(period).filter(|&above| above > rules.origin());
-        if let Some(view) = &here
-            && let Some(moved) = &view.record.moved
-            && series.record.id != view.record.id
-            && series.source.as_ref() != Some(&moved.to)
-            && !self.is_half_written(view)
-            && let Err(Error::Conflict { name, reason }) = check_not_moved(view)
-        {
-            let advice = "To bring another sequence here, import it under a new name or prefix";
-            return Err(Error::Conflict { name, reason: format!("{reason}. {advice}") });
-        }
-        // After a restore, each of two stores can say that the sequence has moved to the other.
-        let left_for = here.as_ref().and_then(|view| view.record.moved.as_ref());
-        let is_circle = left_for.is_some_and(|moved| Some(&moved.to) == series.source.as_ref());
-        if let Some(moved) = &series.record.moved
-            && here.as_ref().is_none_or(|view| view.record.moved.is_some())
-            && (moved.to != self.address_of(name) || (moved.has_arrived && !is_circle))
-        {
-            let (source, to) = (series.source.as_deref().unwrap_or_default(), &moved.to);
-            let reason = format!(
-                "cannot come from {source}: that one has moved to {to}, so its old store no longer knows its IDs"
-            );
-            return Err(Error::conflict(name, reason));
-        }
+        let has_gone_on = self.check_way(series, here.as_ref())? == Way::HasGoneOn;
         // This store may have lost it since an earlier import, and the source knows nothing of that.
         let is_absent = here.as_ref().is_none_or(|view| view.record.state != State::Live);
         if is_set_up && is_absent && !series.is_tombstone() && self.may_have_lost(name).await? {
@@ -70,7 +56,7 @@ impl Broker {
         }
         let is_full = period == Period::NONE && above >= Some(rules.limit(period));
         let action = match here.filter(|view| view.record.state == State::Live) {
-            _ if series.is_tombstone() => Action::Keep,
+            _ if series.is_tombstone() || has_gone_on => Action::Keep,
             None if is_full && series.record.manifest.is_none() => {
                 return Err(Error::conflict(
                     name,
@@ -102,6 +88,45 @@ impl Broker {
         Ok(Imported { definition, action, above, partitions, has_manifest })
     }
 
+    /// Refuses a sequence that is in service in a third store, by what the source or this one says.
+    fn check_way(&self, series: &Series, here: Option<&View>) -> Result<Way> {
+        let (name, theirs) = (series.name(), &series.record);
+        let left_for = here.and_then(|view| view.record.moved.as_ref());
+        let is_direct_return = left_for.is_some_and(|to| Some(&to.to) == series.source.as_ref());
+        if let Some(view) = here.filter(|view| !is_direct_return && !self.is_half_written(view))
+            && let Err(Error::Conflict { name, reason }) = check_not_moved(view)
+        {
+            // Each move raises the generation, so one that comes back by a detour has a higher.
+            let is_same = theirs.id == view.record.id;
+            let is_sent_here =
+                theirs.moved.as_ref().is_some_and(|m| m.to == self.address_of(&name));
+            if !is_same || theirs.generation <= view.record.generation {
+                let advice = match is_same {
+                    true if is_sent_here => return Ok(Way::HasGoneOn),
+                    true => "The source has an earlier state of it; import that there",
+                    false => "To bring another sequence here, import it under a new name or prefix",
+                };
+                return Err(Error::Conflict { name, reason: format!("{reason}. {advice}") });
+            }
+        }
+        // A tombstone here must not let in what a third store is leasing from.
+        let is_taken_elsewhere = !series.is_tombstone()
+            && here.is_some_and(|view| view.record.state != State::Live)
+            && theirs.moved.as_ref().is_some_and(|moved| moved.to != self.address_of(name));
+        // After a restore, each of two stores can say that the sequence has moved to the other.
+        if let Some(moved) = &theirs.moved
+            && (here.is_none() || left_for.is_some() || is_taken_elsewhere)
+            && (moved.to != self.address_of(name) || (moved.has_arrived && !is_direct_return))
+        {
+            let (source, to) = (series.source.as_deref().unwrap_or_default(), &moved.to);
+            let reason = format!(
+                "cannot come from {source}: that one has moved to {to}, so its old store no longer knows its IDs"
+            );
+            return Err(Error::conflict(name, reason));
+        }
+        Ok(Way::Open)
+    }
+
     /// Fails if a counter needs a floor: an old source's value must not be taken for one.
     async fn is_behind(&self, view: &View, series: &Series) -> Result<bool> {
         let (own, period) = (self.export(&view.id.sequence).await?, view.current_period());
@@ -121,6 +146,10 @@ impl Broker {
         loop {
             rounds.next().await?;
             let found = self.settle_record(name, Depth::LastWord).await?;
+            // Another import may have retired the source first, since the plan was made.
+            if self.check_way(series, found.as_ref())? == Way::HasGoneOn {
+                return Ok(());
+            }
             let mut kept = BTreeMap::new();
             match &found {
                 Some(view) if view.record.is_in_service() => return self.raise(series).await,
@@ -139,6 +168,7 @@ impl Broker {
                 primary_epoch,
                 moved: None,
                 ledger: None,
+                generation: series.record.generation.saturating_add(series.source.is_some().into()),
                 ..series.record.clone()
             };
             let mut view = self.vacant(record).await?;

@@ -1,0 +1,123 @@
+//! Two stores, or two ledgers, that could each take a sequence for their own.
+
+use std::fs;
+
+use idlease_rig::Redis;
+
+use crate::{
+    CONFLICT, NEEDS_FLOOR, SETUP, assert_above,
+    site::{FILE, Site},
+};
+
+fn import(from: &Site) -> String {
+    format!("import idlease {} orders --watch 0", from.file_url())
+}
+
+fn store_with_orders() -> Site {
+    let site = Site::sqlite();
+    site.ok("create orders");
+    site.ok("next orders -n 5");
+    site
+}
+
+#[test]
+fn of_two_imports_at_once_only_one_gets_the_sequence() {
+    let (source, targets) = (store_with_orders(), [Site::sqlite(), Site::sqlite()]);
+    // Both make their plan before either retires the source.
+    let line = format!("import idlease {} orders --watch 2", source.file_url());
+    let imports = targets.each_ref().map(|target| target.start(&line));
+    let codes = imports.map(|import| import.wait().code);
+    assert!(codes.contains(&Some(0)) && codes.contains(&Some(CONFLICT)), "{codes:?}");
+    let printed = targets.map(|target| target.run("next orders").printed);
+    assert_eq!(printed.concat(), ["6"]);
+}
+
+#[test]
+fn a_sequence_that_has_moved_on_is_not_brought_back_from_where_it_was_before() {
+    let (first, second, third) = (store_with_orders(), Site::sqlite(), Site::sqlite());
+    let backup = first.read(FILE);
+    second.ok(&import(&first));
+    third.ok(&import(&second));
+    // As if the first import had been killed before its last step.
+    first.sql("UPDATE idlease_sequences SET record = replace(record, 'arrived\":true', 'arrived\":false')");
+    first.refuses("next orders", CONFLICT, "run it again");
+    second.ok(&import(&first));
+    first.refuses("next orders", CONFLICT, "use it there");
+    second.refuses("next orders", CONFLICT, "has moved");
+
+    first.write(FILE, backup);
+    second.refuses(&import(&first), CONFLICT, "earlier state");
+    assert_eq!(third.ok("next orders"), ["6"]);
+}
+
+#[test]
+fn a_sequence_can_come_back_by_a_detour() {
+    let sites = [store_with_orders(), Site::sqlite(), Site::sqlite()];
+    for round in 0..6 {
+        let next = &sites[(round + 1) % 3];
+        next.ok(&import(&sites[round % 3]));
+        assert_eq!(next.ok("next orders"), [(6 + round).to_string()]);
+    }
+}
+
+/// Returns the clients of the old ledger, which was away for a while, and of the new one.
+fn replace_ledger(redis: &Redis) -> (Site, Site) {
+    let (old, new) = (Site::with_ledger(redis), Site::with_ledger(redis));
+    old.ok("create orders");
+    old.ok("create other");
+    old.ok("next orders");
+    fs::rename(old.path(FILE), old.path("away")).unwrap();
+    new.ok("init");
+    fs::rename(old.path("away"), old.path(FILE)).unwrap();
+    new.ok("next orders -n 5");
+    (old, new)
+}
+
+#[test]
+fn a_replaced_ledger_is_refused_even_for_a_sequence_that_redis_has_lost() {
+    let redis = Redis::start();
+    let (old, new) = replace_ledger(&redis);
+    redis.run(&["FLUSHALL"]);
+    new.ok("next other");
+    old.refuses("next orders", SETUP, "replaced");
+    assert_above(&new.ok("next orders"), 6);
+}
+
+#[test]
+fn any_client_of_a_replaced_ledger_stops_it() {
+    let redis = Redis::start();
+    let (old, _new) = replace_ledger(&redis);
+    old.refuses("list", SETUP, "replaced");
+    redis.run(&["FLUSHALL"]);
+    old.refuses("next orders", NEEDS_FLOOR, "floor");
+}
+
+#[test]
+fn a_ledger_whose_init_did_not_finish_is_not_believed_after_a_flush() {
+    let redis = Redis::start();
+    let site = Site::on(redis.url());
+    site.ok("create orders");
+    site.ok("next orders");
+    let site = site.and_ledger();
+    site.ok("init");
+    site.sql("UPDATE idlease_sequences SET record = replace(record, '\"all\"', '\"arriving\"')");
+    redis.run(&["FLUSHALL"]);
+    site.refuses("next orders", NEEDS_FLOOR, "floor");
+}
+
+#[test]
+fn a_frozen_server_drops_what_was_leased_again_without_its_ledger() {
+    let redis = Redis::start();
+    let (site, alone) = (Site::with_ledger(&redis), Site::on(redis.url()));
+    site.ok("create orders");
+    let server = site.serve();
+    assert_eq!(server.next("orders", "count=100").ids()[99], "100");
+    server.0.await_metric("idlease_buffered_ids{sequence=\"orders\"}", |count| count > 20.0);
+    server.0.freeze();
+    redis.run(&["FLUSHALL"]);
+    alone.ok("recover orders --above 100 --start 1");
+    let last: i64 = alone.ok("next orders -n 10")[9].parse().unwrap();
+    server.0.thaw();
+    server.0.await_metric("idlease_ids_skipped_total{sequence=\"orders\"}", |count| count >= 10.0);
+    assert_above(&server.next("orders", "").ids(), last);
+}
