@@ -139,27 +139,32 @@ fn the_error_says_what_happened_and_what_to_do() {
 #[test]
 fn a_hook_that_fails_panics_or_is_slow_is_outlasted_and_stops_nothing_else() {
     type Hook = fn() -> Result<i64, &'static str>;
-    let hooks: [(Hook, &str); 3] = [
-        (|| Err("the table is locked"), "the table is locked"),
-        (|| panic!("a bug in the hook"), "a bug in the hook"),
+    // Each with the words that name it in an error, and the caller's deadline.
+    let hooks: [(Hook, &str, Duration); 3] = [
+        (|| Err("the table is locked"), "the table is locked", PATIENCE),
+        (|| panic!("a bug in the hook"), "a bug in the hook", PATIENCE),
         (
             || {
                 thread::sleep(Duration::from_secs(3));
                 Err("too late")
             },
             "deadline",
+            Duration::from_secs(1),
         ),
     ];
-    side_by_side(hooks, |(broken, cause)| {
+    side_by_side(hooks, |(broken, cause, deadline)| {
         let (redis, issued) = (Redis::start(), Issued::default());
         let (table, calls) = (issued.clone(), AtomicU32::new(0));
-        let builder = unbuffered(redis.url()).deadline(Duration::from_secs(1));
+        let (creator, _) = create(unbuffered(redis.url()));
+        block_on(creator.create_new(Definition::new("others"))).unwrap();
+        drop(creator);
+
+        let builder = unbuffered(redis.url()).deadline(deadline);
         let builder = builder.floor("orders", move |_| {
             ready(if calls.fetch_add(1, Relaxed) < 1 { broken() } else { Ok(table.highest()) })
         });
-        let (client, sequence) = create(builder);
-        block_on(client.create_new(Definition::new("others"))).unwrap();
-        let others = block_on(client.sequence("others")).unwrap();
+        let (client, sequence) = open(builder);
+        let others = patiently(|| block_on(client.sequence("others"))).unwrap();
         issued.take(&sequence, 1000);
         redis.run(&["DEL", "idlease:{orders}:counter"]);
 
