@@ -27,7 +27,7 @@ impl Twemproxy {
         command.args(["--conf-file=proxy.yml", "--stats-addr=127.0.0.1"]);
         command.arg(format!("--stats-port={}", ports[1].number()));
         let mut process = Process::start(command, dir);
-        process.wait_until_ready(|| TcpStream::connect(&own).is_ok());
+        process.wait_until_ready(|| TcpStream::connect(own).is_ok());
         Self { _process: process, ports }
     }
 

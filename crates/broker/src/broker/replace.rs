@@ -45,6 +45,9 @@ impl Broker {
     /// Refuses to replace a ledger that is a file which still lies on this machine.
     pub(super) async fn check_other_ledger_is_lost(&self) -> Result<()> {
         let Some(header) = self.redis_header().await? else { return Ok(()) };
+        if self.has_replaced(&header).await? {
+            return Ok(());
+        }
         let Some(url) = header.file.map(|path| format!("sqlite:{path}")) else { return Ok(()) };
         let Ok(other) = Address::open(&url, &self.prefix) else { return Ok(()) };
         let is_there = other.identity().await == Ok(header.ledger);
@@ -62,6 +65,13 @@ impl Broker {
             return Err(Error::setup(self.last_word().url(), cause));
         }
         Ok(())
+    }
+
+    /// Whether Redis has gone back to before this client's ledger replaced the one that it names.
+    async fn has_replaced(&self, in_redis: &RedisHeader) -> Result<bool> {
+        let Some(own) = self.sql_header().await? else { return Ok(false) };
+        Ok(own.replaced.contains(&in_redis.ledger)
+            && !in_redis.replaced.contains(&self.last_word().identity().await?))
     }
 
     /// The error for a sequence of another ledger. If this client's ledger has that very sequence,

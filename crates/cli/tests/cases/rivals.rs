@@ -60,16 +60,21 @@ fn a_sequence_can_come_back_by_a_detour() {
     }
 }
 
-/// Returns the clients of the old ledger, which was away for a while, and of the new one.
+/// Sets the new ledger up while the old one is away, and takes five IDs with it.
+fn replace(old: &Site, new: &Site) {
+    fs::rename(old.path(FILE), old.path("away")).unwrap();
+    new.ok("init");
+    fs::rename(old.path("away"), old.path(FILE)).unwrap();
+    new.ok("next orders -n 5");
+}
+
+/// Returns the clients of the old ledger and of the new one.
 fn replace_ledger(redis: &Redis) -> (Site, Site) {
     let (old, new) = (Site::with_ledger(redis), Site::with_ledger(redis));
     old.ok("create orders");
     old.ok("create other");
     old.ok("next orders");
-    fs::rename(old.path(FILE), old.path("away")).unwrap();
-    new.ok("init");
-    fs::rename(old.path("away"), old.path(FILE)).unwrap();
-    new.ok("next orders -n 5");
+    replace(&old, &new);
     (old, new)
 }
 
@@ -90,6 +95,22 @@ fn any_client_of_a_replaced_ledger_stops_it() {
     old.refuses("list", SETUP, "replaced");
     redis.run(&["FLUSHALL"]);
     old.refuses("next orders", NEEDS_FLOOR, "floor");
+}
+
+#[test]
+fn init_puts_a_redis_from_before_the_replacement_under_the_new_ledger_again() {
+    let mut redis = Redis::start();
+    let (old, new) = (Site::with_ledger(&redis), Site::with_ledger(&redis));
+    old.ok("create orders");
+    old.ok("next orders");
+    redis.run(&["SAVE"]);
+    replace(&old, &new);
+    redis.restart();
+    new.ok("init");
+    new.refuses("next orders", NEEDS_FLOOR, "floor");
+    new.ok("recover orders --above 6");
+    assert_above(&new.ok("next orders"), 6);
+    old.refuses("next orders", SETUP, "replaced");
 }
 
 #[test]
