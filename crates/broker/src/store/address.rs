@@ -229,6 +229,9 @@ mod tests {
             ("redis://host:port", "not a valid"),
             ("redis+sentinel://a:1", "service"),
             ("redis+cluster://", "host"),
+            ("redis://host?ssl=true", "begin it with rediss"),
+            ("redis://host?protocol=resp3", "remove any other"),
+            ("unix:///run/redis.sock?database=2", "only db"),
         ] {
             let error = Address::parse(url).err().unwrap().to_string();
             assert!(error.contains(cause), "{url}: {error}");

@@ -1,6 +1,6 @@
 //! What a Redis URL says about where the primaries are.
 
-use redis::{ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo};
+use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo};
 
 use super::certificates::Certificates;
 use crate::error::{Error, Result, invalid};
@@ -29,7 +29,19 @@ pub(super) enum Kind {
 impl Topology {
     pub(crate) fn single(url: &str) -> Result<Topology> {
         let options = url.split_once('?').unwrap_or_default().1;
-        Topology::new(Kind::Single, vec![node(url)?], options)
+        let server = node(url)?;
+        // The crate passes over other options, so `?ssl=true` would send the password in clear.
+        if let ConnectionAddr::Unix(_) = server.addr() {
+            if !has_only(options, &["db", "user", "pass"]) {
+                invalid!("the URL of a Unix socket takes only db, user and pass");
+            }
+        } else if !has_only(options, &Certificates::OPTIONS) {
+            invalid!(
+                "a Redis URL takes only the options cacert, cert and key; remove any other. For \
+                 TLS, begin it with rediss"
+            );
+        }
+        Topology::new(Kind::Single, vec![server], options)
     }
 
     fn new(kind: Kind, seeds: Vec<ConnectionInfo>, options: &str) -> Result<Topology> {
@@ -71,8 +83,7 @@ impl Topology {
     /// Reads `//[user:password@]host[:port],…`.
     pub(crate) fn cluster(scheme: &str, rest: &str) -> Result<Topology> {
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let mut options = url::form_urlencoded::parse(query.as_bytes());
-        if !options.all(|(key, _)| Certificates::OPTIONS.contains(&&*key)) {
+        if !has_only(query, &Certificates::OPTIONS) {
             invalid!("a Cluster URL takes only cacert, cert and key");
         }
         let (credentials, hosts, path) = split(rest)?;
@@ -82,6 +93,10 @@ impl Topology {
         let seeds = hosts.map(|host| node(&format!("{scheme}://{credentials}{host}")));
         Topology::new(Kind::Cluster, seeds.collect::<Result<_>>()?, query)
     }
+}
+
+fn has_only(query: &str, options: &[&str]) -> bool {
+    url::form_urlencoded::parse(query.as_bytes()).all(|(key, _)| options.contains(&&*key))
 }
 
 /// Splits a URL with several hosts, which no URL parser takes, into credentials, hosts and path.
@@ -103,8 +118,5 @@ fn node(url: &str) -> Result<ConnectionInfo> {
         ))
     };
     let url = url::Url::parse(url).map_err(|error| bad(error.to_string()))?;
-    if url.query_pairs().any(|(key, _)| key == "protocol") {
-        invalid!("the store URL takes no protocol option");
-    }
     url.into_connection_info().map_err(|error| bad(error.to_string()))
 }
