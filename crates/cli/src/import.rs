@@ -114,7 +114,9 @@ impl Import {
                 definition.name,
                 options_of(definition)
             )?;
-            if let Some(pool) =
+            if each.has_gone_on {
+                writeln!(out, "  it has since moved on from {store}, which refuses it")?;
+            } else if let Some(pool) =
                 definition.name.strip_prefix(POOL_PREFIX).filter(|_| each.has_manifest)
             {
                 writeln!(
@@ -124,7 +126,7 @@ impl Import {
             }
         }
         match source {
-            _ if dry_run => {}
+            _ if dry_run || imported.iter().all(|each| each.has_gone_on) => {}
             Source::Idlease => {
                 writeln!(out, "{store} continues them. The source refuses them from now on.")?
             }

@@ -182,17 +182,30 @@ impl Client {
     /// sound sequence unasked, or if the record is lost and the definition is not given in full.
     pub async fn recover_with(&self, recovery: Recovery) -> Result<Recovered> {
         let Definition { name, max, .. } = recovery.definition();
-        // Only its codes can make a pool again: they decide its maximum.
+        // A load gives the maximum, which is the number of codes.
         if let Some(pool) = name.strip_prefix(POOL_PREFIX).filter(|_| *max == i64::MAX)
-            && matches!(self.definition(name).await, Err(Error::NotFound { .. }))
+            && let Some(reason) = self.why_pool_needs_its_codes(name).await?
         {
             return Err(Error::Invalid(format!(
-                "no record of pool \"{pool}\" is left; load the same codes again, in their order, \
-                 with `idlease pool load {pool} FILE --above POSITION`. If \"{name}\" is not a \
-                 pool's sequence, give its --max"
+                "pool \"{pool}\" {reason}; load the same codes again, in their order, with \
+                 `idlease pool load {pool} FILE --above POSITION`. If \"{name}\" is not a pool's \
+                 sequence, give its --max"
             )));
         }
         self.with_broker(|broker| async move { broker.recover(recovery).await }).await
+    }
+
+    /// A position means something only in the list that was drawn from. One that was never drawn
+    /// from can be deleted and loaded anew, and a store that has lost writes may have lost that.
+    async fn why_pool_needs_its_codes(&self, name: &str) -> Result<Option<&'static str>> {
+        match self.show(name, None).await {
+            Err(Error::NotFound { .. }) => Ok(Some("has no record left")),
+            Ok(status) if status.counter.is_none() && status.max < i64::MAX => {
+                Ok(Some("shows no draw, so the store may hold a list that was since replaced"))
+            }
+            Err(error) if error.is_retryable() => Err(error),
+            _ => Ok(None),
+        }
     }
 
     /// Your word that the store or its ledger went back to an older state. Every sequence stops

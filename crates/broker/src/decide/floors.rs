@@ -43,7 +43,8 @@ impl Floors {
             }
             (named, printed) => named.or(printed).map(key),
         };
-        let serial = floor.serial_in(current);
+        // The highest serial of all may be of an earlier period, though the present one has numbers.
+        let serial = if is_for_all { floor.serial } else { floor.serial_in(current) };
         let single =
             serial.filter(|_| only.is_some()).map(|serial| ((only.clone(), current), serial));
         Ok(Floors {

@@ -196,10 +196,16 @@ impl InUse {
             literal.extend(self.read_cells(None, line.trim()));
             literal.extend(split.and_then(|(a, b)| self.read_cells(Some(a.trim()), b.trim()).ok()));
         }
-        match tidied {
-            Err(error) if literal.is_empty() => Err(error),
-            tidied => Ok([tidied.unwrap_or_default(), literal].concat()),
+        if literal.is_empty() && tidied.is_err() {
+            return tidied;
         }
+        // In CSV, what looks like a border is part of the name too.
+        for (column, text) in [',', ';'].into_iter().filter_map(|sign| line.rsplit_once(sign)) {
+            let quoted = column.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+            let column = quoted.map_or(column.to_owned(), |inner| inner.replace("\"\"", "\""));
+            literal.extend(self.read_cells(Some(column.trim()), bare(text)));
+        }
+        Ok([tidied.unwrap_or_default(), literal].concat())
     }
 
     /// A format that prints the partition would take whatever stands beside a number for a part of

@@ -31,6 +31,29 @@ fn each_way_to_print_a_column_reads_alike() {
 }
 
 #[test]
+fn a_row_raises_its_partition_or_is_refused_whatever_signs_that_has() {
+    let signs = ["", "a", "|", ",", ";", "\"", "'", "\\", " ", "#"];
+    let pairs = || signs.iter().flat_map(|first| signs.map(|second| [*first, second].concat()));
+    let names = pairs().flat_map(|start| signs.map(|last| [&start, last].concat()));
+    let definition = Definition::new("n").partitioned();
+    let mut misread = Vec::new();
+    for name in names.filter(|name| name::check_partition(name).is_ok()) {
+        let quoted = format!("\"{}\"", name.replace('"', "\"\""));
+        let csv = |separator| match name.contains([separator, '"']) {
+            true => format!("{quoted}{separator}7"),
+            false => format!("{name}{separator}7"),
+        };
+        let others = [format!("{name}\t7"), format!("{name}|7"), format!("| {name} | 7 |")];
+        for row in [csv(','), csv(';'), format!("{quoted},\"7\"")].into_iter().chain(others) {
+            if read(&definition, &row).is_ok_and(|found| !found.contains(&(name.clone(), 7))) {
+                misread.push(row);
+            }
+        }
+    }
+    assert_eq!(misread, [""; 0]);
+}
+
+#[test]
 fn a_partition_that_looks_like_quoting_or_a_separator_is_raised_too() {
     for partition in ["a;", "a,", "|a", "\"q\"", ";", "a\\b"] {
         let escaped = partition.replace('\\', "\\\\");

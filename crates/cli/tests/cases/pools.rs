@@ -2,7 +2,10 @@
 
 use idlease_rig::Redis;
 
-use crate::{CONFLICT, EXHAUSTED, NOT_FOUND, SETUP, UNREADABLE, assert_says, site::Site};
+use crate::{
+    CONFLICT, EXHAUSTED, NOT_FOUND, SETUP, UNREADABLE, assert_says,
+    site::{FILE, Site},
+};
 
 fn codes(count: u32) -> String {
     (0..count).map(|number| format!("CODE-{number:015}\n")).collect()
@@ -95,4 +98,23 @@ fn the_probes_tell_of_a_pool_that_is_lost_or_empty() {
 
     site.ok("pool draw gifts -n 2");
     doctor_says(EXHAUSTED, "pool load");
+}
+
+#[test]
+fn a_pool_that_a_backup_shows_as_deleted_undrawn_resumes_above_its_position() {
+    let redis = Redis::start();
+    let site = Site::with_ledger(&redis);
+    site.init();
+    site.write("codes", "A1\nB2\nC3\n");
+    site.ok("pool load gifts codes");
+    site.ok("pool delete gifts");
+    let backup = site.read(FILE);
+    site.ok("pool load gifts codes");
+    site.ok("pool draw gifts -n 2");
+
+    redis.run(&["FLUSHALL"]);
+    site.write(FILE, backup);
+    site.ok("recover --restored");
+    site.ok("pool load gifts codes --above 2");
+    assert_eq!(site.ok("pool draw gifts"), ["C3"]);
 }

@@ -5,7 +5,7 @@ use std::fs;
 use idlease_rig::Redis;
 
 use crate::{
-    CONFLICT, NEEDS_FLOOR, SETUP, assert_above,
+    CONFLICT, NEEDS_FLOOR, SETUP, assert_above, assert_says,
     site::{FILE, Site},
 };
 
@@ -41,7 +41,7 @@ fn a_sequence_that_has_moved_on_is_not_brought_back_from_where_it_was_before() {
     // As if the first import had been killed before its last step.
     first.sql("UPDATE idlease_sequences SET record = replace(record, 'arrived\":true', 'arrived\":false')");
     first.refuses("next orders", CONFLICT, "run it again");
-    second.ok(&import(&first));
+    assert_says(&second.text(&import(&first)), "has since moved on");
     first.refuses("next orders", CONFLICT, "use it there");
     second.refuses("next orders", CONFLICT, "has moved");
 

@@ -87,15 +87,16 @@ impl Pool {
 
     /// Checks the load, and then sees to it that the pool has a sequence.
     async fn prepare(&self, codes: &Codes, origin: Origin) -> Result<Plan> {
-        let mut plan = self.plan(codes).await?;
+        let mut plan = self.plan(codes, origin).await?;
         self.link.check_room(plan.survey.growth(&plan.list)).await?;
         let first = definition(&self.sequence, plan.list.len());
         let client = &self.link.client;
         match (origin, &plan.known) {
             (Origin::Above(position), _) => {
+                self.check_list_is_the_same(&plan, codes, position as usize).await?;
                 client.recover(first, None, i64::from(position)).await?;
                 // A running client may have put a lost record back meanwhile.
-                return self.plan(codes).await;
+                return self.plan(codes, origin).await;
             }
             (Origin::New, Some(_)) if plan.contents.length() > 0 => {
                 return Err(self.conflict("is a pool that already exists, so it is not new"));
@@ -115,9 +116,12 @@ impl Pool {
         Ok(plan)
     }
 
-    async fn plan(&self, codes: &Codes) -> Result<Plan> {
-        let known = self.record().await?;
-        if known.as_ref().is_some_and(|known| known.has_deleted_ids()) {
+    async fn plan(&self, codes: &Codes, origin: Origin) -> Result<Plan> {
+        let (known, were_loaded) = (self.record().await?, matches!(origin, Origin::Above(_)));
+        // A backup may show a pool as deleted that was since loaded again. Its floor is no draw.
+        let is_retired =
+            |known: &CachedRecord| known.has_deleted_ids() && (known.is_deleted() || !were_loaded);
+        if known.as_deref().is_some_and(is_retired) {
             return Err(self.conflict(
                 "was deleted, and a new pool of its name could repeat the codes that were drawn; \
                  use another name",
@@ -126,10 +130,11 @@ impl Pool {
         let known = known.filter(|known| !known.is_deleted());
         let contents = known.as_deref().map(Contents::of).transpose()?.unwrap_or_default();
         let survey = self.survey(&contents).await?;
-        let Some(list) = survey.place(&contents, codes)? else {
+        let Some(list) = survey.place(&contents, codes, were_loaded)? else {
             return Err(self.conflict(format!(
                 "is a pool of {} codes, of which Redis holds the first {}, and this is a different \
-                 list. Load the same codes again first, in their order: as one file, or file by file",
+                 list. Load the same codes again first, in their order: as one file, or file by file. \
+                 If those were deleted undrawn, and the store has lost that, use another name",
                 contents.length(),
                 survey.intact.len()
             )));
@@ -140,6 +145,26 @@ impl Pool {
     async fn survey(&self, contents: &Contents) -> Result<Survey> {
         let chunks = self.link.chunks(0..contents.chunks()).await?;
         Ok(Survey::new(contents, chunks, self.link.index().await?))
+    }
+
+    /// A pool that shows no draw may since have been deleted and loaded with another list, and
+    /// that forgotten. So all codes up to `position` must be shown.
+    async fn check_list_is_the_same(
+        &self,
+        plan: &Plan,
+        codes: &Codes,
+        position: usize,
+    ) -> Result<()> {
+        let in_use = position.min(plan.contents.length());
+        let are_shown = plan.list.get(0) == codes.list.get(0) && codes.list.len() >= in_use;
+        if in_use == 0 || are_shown || self.positions().await?.counter.is_some() {
+            return Ok(());
+        }
+        Err(self.conflict(format!(
+            "shows no draw, so the store may hold a list that was since replaced, and this file does \
+             not begin with its first {in_use} codes. Load all codes as one file. If the list was \
+             replaced, do that under another name"
+        )))
     }
 
     /// Refuses to append where an earlier append may have been drawn from, and then forgotten.

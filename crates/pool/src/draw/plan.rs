@@ -39,11 +39,17 @@ impl Survey {
         Survey { chunks, intact, is_whole }
     }
 
-    /// The list with `codes` in it. In a whole pool they go at the end. In any other they must be
-    /// earlier loads again, perhaps with new codes after the last; if not, this is `None`.
-    pub fn place(&self, contents: &Contents, codes: &Codes) -> Result<Option<List>> {
+    /// The list with `codes` in it. In a whole pool they go at the end, unless it has them and the
+    /// user says that they `were_loaded`. In any other they must be earlier loads again, perhaps
+    /// with new codes after the last; if not, this is `None`.
+    pub fn place(
+        &self,
+        contents: &Contents,
+        codes: &Codes,
+        were_loaded: bool,
+    ) -> Result<Option<List>> {
         let repeated = |code| self.intact.iter().position(|each| each == code);
-        let start = codes.list.get(0).filter(|_| !self.is_whole).and_then(repeated);
+        let start = codes.list.get(0).filter(|_| were_loaded || !self.is_whole).and_then(repeated);
         let before = self.intact.slice(0..start.unwrap_or(self.intact.len()));
         let list = match before.is_empty() {
             true => codes.list.clone(),

@@ -131,9 +131,10 @@ fn without_a_ledger_a_total_loss_needs_the_users_word() {
 fn without_a_ledger_nothing_is_appended_where_an_append_may_be_lost() {
     let mut site = Site::plain();
     site.load(&codes(1, 1500), Origin::New).unwrap();
+    draw(&site, 1).unwrap();
     let backup = site.redis.backup();
     site.load(&codes(2, 1500), Origin::Unknown).unwrap();
-    draw(&site, 1600).unwrap();
+    draw(&site, 1599).unwrap();
     site.redis.restart_from(&backup);
     assert_fails(site.load(&codes(3, 10), Origin::Unknown), "needs a floor");
 
@@ -142,6 +143,27 @@ fn without_a_ledger_nothing_is_appended_where_an_append_may_be_lost() {
     assert_fails(site.load(&codes(3, 10), Origin::Unknown), "--above POSITION");
     site.load(&codes(2, 1500), Origin::Above(1600)).unwrap();
     assert_resumes(&site, 1600);
+}
+
+#[test]
+fn a_list_that_may_have_been_replaced_resumes_only_when_it_is_shown() {
+    let mut site = Site::plain();
+    site.load(&codes(1, 1500), Origin::New).unwrap();
+    let backup = site.redis.backup();
+    site.redis.restart_from(&backup);
+
+    let client = site::connect(&site.redis.url(), None);
+    let refused = block_on(client.recover(Definition::new("pool:codes"), None, 2));
+    assert_fails(refused, "pool load codes FILE --above");
+    let all: Vec<_> = entries(1, 1500).collect();
+    for other in
+        [Codes::new(all.iter().rev()).unwrap(), Codes::new(&all[1..]).unwrap(), codes(2, 9)]
+    {
+        assert!(site.load(&other, Origin::Above(2)).is_err());
+        assert_fails(draw(&site, 1), "needs a floor");
+    }
+    assert_eq!(site.load(&codes(1, 1500), Origin::Above(2)).unwrap().added, 0);
+    assert!(position(&draw(&site, 1).unwrap()[0]) > 2);
 }
 
 #[test]

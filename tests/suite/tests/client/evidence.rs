@@ -62,6 +62,17 @@ async fn a_floor_drops_the_ids_beneath_it_from_buffer_and_cursor_and_no_others()
 }
 
 #[tokio::test(start_paused = true)]
+async fn all_partitions_skip_to_the_highest_serial_though_an_earlier_period_printed_it() {
+    let store = Arc::default();
+    set_time(&store, "2027-01-02T12:00:00Z");
+    let client = connect(&store).await;
+    client.create_new(daily().partitioned()).await.unwrap();
+    client.recover_with(Recovery::above(daily(), "20270101-9").all_partitions()).await.unwrap();
+    let numbers = client.numbers("n").await.unwrap();
+    assert_eq!(numbers.next_for("a").await.unwrap().to_string(), "20270102-10");
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_gauges_of_an_idle_client_follow_the_store() {
     let store = Arc::new(MemoryStore::default());
     store.contents().server = Some(stock_server("only"));

@@ -85,7 +85,7 @@ impl Broker {
         let is_present = |id: &&CounterId| id.partition.is_some() && id.period == period;
         let partitions = series.counters.keys().filter(is_present).count();
         let definition = rules.definition().clone();
-        Ok(Imported { definition, action, above, partitions, has_manifest })
+        Ok(Imported { definition, action, above, partitions, has_manifest, has_gone_on })
     }
 
     /// Refuses a sequence that is in service in a third store, by what the source or this one says.

@@ -77,6 +77,8 @@ pub struct Imported {
     pub partitions: usize,
     /// Whether a layer above keeps a manifest with it. What that describes is not copied.
     pub has_manifest: bool,
+    /// Whether it came here in an earlier import, and has since moved to yet another store.
+    pub has_gone_on: bool,
 }
 
 /// What becomes of a sequence in an import.
