@@ -53,8 +53,9 @@ impl Broker {
         // A tombstone that came from Redis may lack what was granted while it was being copied.
         if view.record.state == State::Deleted && !view.is_redis() {
             let scan = self.scan(view).await?;
-            if succession::has_outlived(view, &scan) {
-                let floor = succession::tombstone(view, &scan).floor;
+            let floor = succession::tombstone(view, &scan).floor;
+            // No floor covers a counter that an earlier, dated definition has left behind.
+            if succession::has_outlived(view, &scan) && floor != view.record.floor {
                 let write = view.record_write(Record { floor, ..view.record.clone() });
                 return self.write_at(Place::Ledger, &write).await.map(|_| false);
             }
