@@ -83,7 +83,8 @@ fn a_scrambled_name_is_not_made_anew_with_nothing_left() {
 #[test]
 fn a_counter_that_an_earlier_definition_has_left_does_not_hold_up_a_deletion() {
     let site = Site::sqlite();
-    site.ok("next ids --create --format A{yyyy}-{seq} --timezone UTC -n 5");
+    site.ok("create ids --format A{yyyy}-{seq} --timezone UTC");
+    site.ok("next ids -n 5");
     site.sql("CREATE TABLE left_behind AS SELECT * FROM idlease_counters");
     site.ok("delete ids");
     site.ok("create ids --format B{seq}");
