@@ -83,12 +83,11 @@ fn a_scrambled_name_is_not_made_anew_with_nothing_left() {
 #[test]
 fn a_counter_that_an_earlier_definition_has_left_does_not_hold_up_a_deletion() {
     let site = Site::sqlite();
-    site.ok("create ids --format A{yyyy}-{seq} --timezone UTC");
-    site.ok("next ids -n 5");
-    site.sql("CREATE TABLE left_behind AS SELECT * FROM idlease_counters");
+    site.ok("create dated --format {yyyy}-{seq} --timezone UTC");
+    site.ok("next dated -n 5");
+    site.ok("create ids");
+    // A late request can carry such a counter from an old primary to the ledger.
+    site.sql("UPDATE idlease_counters SET name = 'ids' WHERE name = 'dated'");
     site.ok("delete ids");
-    site.ok("create ids --format B{seq}");
-    // A late request can carry it from an old primary to the ledger.
-    site.sql("INSERT INTO idlease_counters SELECT * FROM left_behind");
-    site.ok("delete ids");
+    site.ok("create ids");
 }
