@@ -57,8 +57,10 @@ impl Broker {
             ),
             Refusal::OtherDefinitionInLedger => {
                 let reason = format!(
-                    "has another definition in the ledger {}. Delete the one that is out of date, \
-                     with Redis alone or the ledger alone as the store; its numbers stay used",
+                    "has or had another definition in the ledger {}. Delete the one that is out of \
+                     date, with Redis alone or the ledger alone as the store, and run `init`; its \
+                     numbers stay used. If one is deleted already, the other could repeat it, so \
+                     delete that too",
                     self.last_word().url()
                 );
                 return Error::conflict(name, reason);

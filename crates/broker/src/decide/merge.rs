@@ -43,8 +43,21 @@ impl Merged {
     }
 }
 
+/// Whether a sequence in a lone Redis and the one that the ledger has under its name can become one.
+pub(crate) fn can_join(front: &View, held: &View) -> bool {
+    if [front, held].iter().all(|view| view.record.state == State::Live) {
+        return held.rules.covers(&front.rules)
+            && !succession::has_other_manifest(&front.record, &held.record);
+    }
+    lone_redis(front, Some(held), &Default::default()).is_ok()
+}
+
 /// Covers all that a lone Redis has leased. `held` is what the ledger has under that name.
-pub(crate) fn lone_redis(front: &View, held: Option<&View>, scans: &(Scan, Scan)) -> Merged {
+pub(crate) fn lone_redis(
+    front: &View,
+    held: Option<&View>,
+    scans: &(Scan, Scan),
+) -> Result<Merged> {
     let is_in_doubt = succession::is_in_doubt(front, &scans.0);
     let mut record = match held {
         None => front.record.clone(),
@@ -53,10 +66,15 @@ pub(crate) fn lone_redis(front: &View, held: Option<&View>, scans: &(Scan, Scan)
             primary_epoch: PrimaryEpoch::fresh(),
             floor_epoch: FloorEpoch::fresh(),
             doubt: front.record.doubt.clone().filter(|_| is_in_doubt).or(held.record.doubt.clone()),
-            ..front.record.clone()
+            ..succession::survivor(front, held, &scans.1)?
         },
-        Some(held) if is_in_doubt => record::doubted(held, Cause::Adopted),
-        Some(held) => held.record.clone(),
+        Some(held) => {
+            let mut held = held.clone();
+            if [front, &held].iter().any(|view| view.record.state != State::Live) {
+                held.record = succession::survivor(&held, front, &scans.0)?;
+            }
+            if is_in_doubt { record::doubted(&held, Cause::Adopted) } else { held.record }
+        }
     };
     [Some(front), held].into_iter().flatten().for_each(|from| add_bounds(&mut record, from));
     // It was made anew without the ledger, so what it has leased may be in the buffers of the
@@ -69,7 +87,7 @@ pub(crate) fn lone_redis(front: &View, held: Option<&View>, scans: &(Scan, Scan)
         record.doubt.is_none() || epoch == Some(record.floor_epoch)
     };
     let counters = carry_all(front, &record, with_floors.as_ref().unwrap_or(scans), is_sound);
-    Merged { record, counters, stopped_by: None }
+    Ok(Merged { record, counters, stopped_by: None })
 }
 
 /// `scan`, with each counter's value as its floor.

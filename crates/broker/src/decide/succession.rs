@@ -62,6 +62,12 @@ pub(crate) fn has_outlived(view: &View, scan: &Scan) -> bool {
 /// `view`'s record, which is newly made, with what the tombstone of its name passes on.
 pub(crate) fn successor(view: &View, tombstone: &View) -> Result<Record> {
     let (mut record, old) = (view.record.clone(), &tombstone.record);
+    let may_have_ids = old.floor.is_some() || old.doubt.is_some();
+    if record.state == State::Live && may_have_ids && has_other_manifest(&record, old) {
+        let reason = "was used with other contents and deleted, and this one could repeat them; \
+                      use another name";
+        return Err(Error::conflict(&view.id.sequence, reason));
+    }
     record.open_from = record.open_from.max(old.open_from.first(view.rules.printed()));
     record.generation = record.generation.max(old.generation.saturating_add(1));
     if let Some(doubt) = &old.doubt {
@@ -80,10 +86,7 @@ pub(crate) fn successor(view: &View, tombstone: &View) -> Result<Record> {
     }
     old.floor.inspect(|&floor| view.record.raise_floor(floor, current));
 
-    let editions = tombstone.rules.editions().skip(usize::from(is_alike));
-    let own = editions.map(|edition| past_of(tombstone, edition));
-    let own = own.filter(|past| past.highest.is_some() || old.open_from != Period::NONE);
-    old.past.iter().cloned().chain(own).for_each(|past| remember(&mut view.record.past, past));
+    remember_all(&mut view.record, tombstone);
     if view.record.past.len() > MOST_PAST {
         let reason = format!("has had {MOST_PAST} different formats, which is the limit");
         return Err(Error::conflict(&view.id.sequence, reason));
@@ -92,6 +95,37 @@ pub(crate) fn successor(view: &View, tombstone: &View) -> Result<Record> {
         view.record.raise_floor(floor, current);
     }
     Ok(view.record)
+}
+
+/// `view`'s record, once it meets `other`: a sequence of its name from another store, which ends
+/// there. `scan` has that one's counters.
+pub(crate) fn survivor(view: &View, other: &View, scan: &Scan) -> Result<Record> {
+    let mut ended = other.clone();
+    if other.record.state != State::Deleted {
+        ended.record = tombstone(other, scan);
+    }
+    let mut record = view.record.clone();
+    match record.state {
+        State::Live => record = Record { doubt: record.doubt, ..successor(view, &ended)? },
+        State::Deleting | State::Deleted => remember_all(&mut record, &ended),
+    }
+    Ok(record)
+}
+
+/// Whether these are two sequences in which the same ID stands for different things.
+pub(crate) fn has_other_manifest(one: &Record, other: &Record) -> bool {
+    let both = one.manifest.as_ref().zip(other.manifest.as_ref());
+    one.id != other.id && both.is_some_and(|(one, other)| one != other)
+}
+
+/// Adds to `record`'s past what a tombstone has printed, unless a floor is enough to keep it apart.
+fn remember_all(record: &mut Record, tombstone: &View) {
+    let old = &tombstone.record;
+    let is_alike = prints_alike(&old.definition, &record.definition);
+    let editions = tombstone.rules.editions().skip(usize::from(is_alike));
+    let own = editions.map(|edition| past_of(tombstone, edition));
+    let own = own.filter(|past| past.highest.is_some() || old.open_from != Period::NONE);
+    old.past.iter().cloned().chain(own).for_each(|past| remember(&mut record.past, past));
 }
 
 /// The floor above which `rules` print nothing that the name has printed before.

@@ -29,6 +29,8 @@ pub(crate) const MAX_COUNTERS: usize = 5_000_000;
 /// What can stand between two columns.
 const SEPARATORS: [char; 4] = ['\t', '|', ';', ','];
 
+const BYTE_ORDER_MARK: &str = "\u{feff}";
+
 /// A counter's partition and period.
 type Key = (Option<String>, Period);
 
@@ -65,14 +67,20 @@ impl InUse {
         let (mut highest, mut has_number, mut has_heading) = (Highest::new(), false, false);
         let (mut bytes, mut count, mut after_return) = (Vec::new(), 0_u64, false);
         let lenient = InUse { takes_any_width: true, ..self.clone() };
-        let mut expanded = Expanded::default();
+        let (mut expanded, mut first_marked) = (Expanded::default(), Vec::new());
         while let Some(end) = read_line(&mut input, &mut bytes, count + 1)? {
             let is_second_half = after_return && end == b'\n' && bytes.is_empty();
             (count, after_return) = (count + u64::from(!is_second_half), end == b'\r');
             let at_line =
                 |cause: &dyn std::fmt::Display| Error::Invalid(format!("line {count}: {cause}"));
             let line = str::from_utf8(&bytes).map_err(|_| at_line(&"it is not UTF-8 text"))?;
-            let line = line.trim_start_matches('\u{feff}');
+            // A byte order mark may also have found its way into a partition's name.
+            let marked = Some(line).filter(|line| line.starts_with(BYTE_ORDER_MARK));
+            let mut marked = marked.and_then(|line| self.readings(line).ok()).unwrap_or_default();
+            if count == 1 && !line.starts_with(&BYTE_ORDER_MARK.repeat(2)) {
+                first_marked = std::mem::take(&mut marked);
+            }
+            let line = line.trim_start_matches(BYTE_ORDER_MARK);
             let has_drawn_borders = line.contains('│') && self.readings(line).is_err();
             let with_bars = has_drawn_borders.then(|| line.replace('│', "|"));
             let line = with_bars.as_deref().unwrap_or(line);
@@ -110,16 +118,17 @@ impl InUse {
                 Err(error) => lenient.readings(line).map_err(|_| at_line(&error))?,
             };
             has_number = true;
-            for ((name, period), serial) in numbers.into_iter().filter(|(at, _)| at.1 >= self.from)
-            {
-                let partition = name.map(|name| self.rules.partition_key(&name).into_owned());
-                let known = highest.entry((partition, period)).or_insert(serial);
-                *known = serial.max(*known);
-            }
+            self.raise(&mut highest, numbers.into_iter().chain(marked));
             if highest.len() > MAX_COUNTERS {
                 return Err(at_line(&format!("the list names over {MAX_COUNTERS} counters")));
             }
         }
+        // The first mark is the file's own, unless other lines have such a partition too.
+        first_marked.retain(|((name, _), _)| {
+            let key = name.as_deref().map(|name| self.rules.partition_key(name));
+            highest.keys().any(|(partition, _)| partition.as_deref() == key.as_deref())
+        });
+        self.raise(&mut highest, first_marked);
         if !has_number {
             invalid!("the list holds no number; if none is in use, give the floor 0 instead");
         }
@@ -130,6 +139,14 @@ impl InUse {
             );
         }
         Ok(Found { highest, earlier })
+    }
+
+    fn raise(&self, highest: &mut Highest, numbers: impl IntoIterator<Item = (Key, i64)>) {
+        for ((name, period), serial) in numbers.into_iter().filter(|(at, _)| at.1 >= self.from) {
+            let partition = name.map(|name| self.rules.partition_key(&name).into_owned());
+            let known = highest.entry((partition, period)).or_insert(serial);
+            *known = serial.max(*known);
+        }
     }
 
     /// Raises what is `known` of each earlier definition that could have printed this line. A

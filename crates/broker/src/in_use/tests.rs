@@ -54,6 +54,15 @@ fn a_row_raises_its_partition_or_is_refused_whatever_signs_that_has() {
 }
 
 #[test]
+fn a_byte_order_mark_counts_as_the_files_and_as_a_partitions() {
+    let definition = Definition::new("n").format("{partition}-{seq:3}");
+    assert_eq!(read(&definition, "\u{feff}a-007"), Ok(vec![("a".into(), 7)]));
+    for text in ["b-001\n\u{feff}a-007", "\u{feff}a-007\n\u{feff}a-002"] {
+        assert!(read(&definition, text).unwrap().contains(&("\u{feff}a".into(), 7)), "{text}");
+    }
+}
+
+#[test]
 fn a_partition_that_looks_like_quoting_or_a_separator_is_raised_too() {
     for partition in ["a;", "a,", "|a", "\"q\"", ";", "a\\b"] {
         let escaped = partition.replace('\\', "\\\\");

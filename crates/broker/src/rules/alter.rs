@@ -292,6 +292,15 @@ impl Rules {
             && keys.is_none_or(|(own, other)| own == other)
     }
 
+    /// Whether `other` is like this sequence, and has had no format or zone that this has not.
+    pub(crate) fn covers(&self, other: &Rules) -> bool {
+        let print = |edition: &Rules| {
+            (edition.format.pattern_with_width(1), edition.definition.timezone.clone())
+        };
+        let own: Vec<_> = self.editions().map(print).collect();
+        self.is_like(other) && other.editions().all(|edition| own.contains(&print(edition)))
+    }
+
     /// Whether the sequence has had `wanted`, which is checked, as its definition. `original` is
     /// the one that it was created with, if it was altered since.
     pub(crate) fn has_had(&self, wanted: &Definition, original: Option<&Definition>) -> bool {

@@ -105,7 +105,7 @@ pub struct Snapshot {
 }
 
 /// All counters of a sequence.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Scan {
     /// The counters that have a guard.
     pub cells: Vec<(CounterId, Cell)>,

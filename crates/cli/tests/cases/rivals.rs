@@ -142,3 +142,82 @@ fn a_frozen_server_drops_what_was_leased_again_without_its_ledger() {
     server.0.await_metric("idlease_ids_skipped_total{sequence=\"orders\"}", |count| count >= 10.0);
     assert_above(&server.next("orders", "").ids(), last);
 }
+
+/// Returns the clients with and without the ledger, once Redis has lost all that `lines` did.
+fn flushed_after(redis: &Redis, lines: &[&str]) -> (Site, Site) {
+    let site = Site::with_ledger(redis);
+    lines.iter().for_each(|line| drop(site.ok(line)));
+    redis.run(&["FLUSHALL"]);
+    (site, Site::on(redis.url()))
+}
+
+#[test]
+fn a_sequence_made_without_the_ledger_begins_above_what_its_name_has_printed() {
+    let redis = Redis::start();
+    let lines = ["create s --format 1{seq:3}", "next s -n 5", "delete s"];
+    let (site, alone) = flushed_after(&redis, &lines);
+    alone.ok("create s --start 1000");
+    assert_above(&site.ok("next s"), 1005);
+}
+
+#[test]
+fn a_sequence_made_without_the_ledger_is_refused_if_nothing_keeps_it_apart() {
+    let redis = Redis::start();
+    let lines = ["create s --format {seq:6} --scrambled", "next s", "delete s"];
+    let (site, alone) = flushed_after(&redis, &lines);
+    alone.ok("create s --format {seq:6}");
+    site.refuses("next s", CONFLICT, "another definition");
+    alone.ok("delete s");
+    site.refuses("create s --format {seq:6}", CONFLICT, "other text");
+    site.ok("create s --format S{seq:6}");
+}
+
+#[test]
+fn a_format_that_was_given_without_the_ledger_stays_printed() {
+    let redis = Redis::start();
+    let (site, alone) = flushed_after(&redis, &["create s --format A{seq:3}", "next s"]);
+    alone.ok("recover s --above A001 --format A{seq:3}");
+    alone.ok("alter s --format 1{seq:3}");
+    let last = alone.ok("next s -n 3")[2].parse().unwrap();
+    site.refuses("next s", CONFLICT, "another definition");
+    alone.ok("delete s");
+    site.ok("init");
+    site.ok("next s");
+    site.ok("delete s");
+    site.ok("create s --start 1000");
+    assert_above(&site.ok("next s"), last);
+}
+
+#[test]
+fn a_pool_that_was_loaded_otherwise_without_the_ledger_is_refused() {
+    let redis = Redis::start();
+    let site = Site::with_ledger(&redis);
+    site.init();
+    site.write("codes", "A1\nB2\n");
+    site.ok("pool load gifts codes");
+    redis.run(&["FLUSHALL"]);
+    let alone = Site::on(redis.url());
+    alone.write("codes", "A1\nC3\n");
+    alone.ok("pool load gifts codes --above 1");
+    site.refuses("pool draw gifts", CONFLICT, "another definition");
+}
+
+#[test]
+fn a_deleted_pool_is_not_imported_beside_another_of_its_name() {
+    let redises = [Redis::start(), Redis::start()];
+    let [old, new] = redises.each_ref().map(|redis| Site::on(redis.url()));
+    old.write("codes", "A1\nB2\n");
+    for line in
+        ["create orders", "pool load gifts codes --new", "pool draw gifts", "pool delete gifts"]
+    {
+        old.ok(line);
+    }
+    new.write("codes", "B2\nA1\n");
+    new.ok("pool load gifts codes --new");
+    new.refuses(
+        &format!("import idlease {} --watch 0", redises[0].url()),
+        CONFLICT,
+        "other contents",
+    );
+    assert_eq!(old.ok("next orders"), ["1"]);
+}

@@ -54,6 +54,7 @@ impl Broker {
                 format!("may have been in use here before this store lost writes; {advice}");
             return Err(Error::conflict(name, reason));
         }
+        here.as_ref().map(|here| series.check_succession(here)).transpose()?;
         let is_full = period == Period::NONE && above >= Some(rules.limit(period));
         let action = match here.filter(|view| view.record.state == State::Live) {
             _ if series.is_tombstone() || has_gone_on => Action::Keep,
@@ -237,10 +238,7 @@ impl Broker {
         let theirs = &series.record;
         let merged = |view: &View| {
             if series.is_tombstone() {
-                let record = Record { doubt: None, ..theirs.clone() };
-                let tombstone =
-                    View { rules: Rules::new(&record.definition)?, record, ..view.clone() };
-                return succession::successor(view, &tombstone).map(Some);
+                return succession::successor(view, &series.beside(view)?).map(Some);
             }
             let mut record = view.record.clone();
             theirs.floor.inspect(|&floor| record.raise_floor(floor, view.first_open()));

@@ -18,8 +18,8 @@ use serde::Serialize;
 
 use super::{Broker, setup::Occasion};
 use crate::{
-    Definition, Period,
-    decide::View,
+    Definition, Period, Rules,
+    decide::{View, succession},
     error::{Error, Result, invalid},
     header::{Names, SqlHeader},
     record::{Moved, Record, State},
@@ -136,6 +136,23 @@ impl Series {
         self.record.manifest != here.record.manifest && self.record.id != here.record.id
     }
 
+    /// Its record, as if it lay in the store of `here`.
+    fn beside(&self, here: &View) -> Result<View> {
+        let record = Record { doubt: None, ..self.record.clone() };
+        Ok(View { rules: Rules::new(&record.definition)?, record, ..here.clone() })
+    }
+
+    /// If either this or the sequence `here` is deleted: refuses another that could repeat it.
+    fn check_succession(&self, here: &View) -> Result<()> {
+        let there = self.beside(here)?;
+        match (here.record.state, self.is_tombstone()) {
+            _ if here.record.moved.is_some() => Ok(()),
+            (State::Live, true) => succession::successor(here, &there).map(drop),
+            (State::Deleted, false) => succession::successor(&there, here).map(drop),
+            _ => Ok(()),
+        }
+    }
+
     /// Whether it has had a format or a zone that the sequence here knows nothing of.
     fn has_later_editions(&self, here: &View) -> bool {
         self.record.id != here.record.id
@@ -225,6 +242,13 @@ impl Broker {
         if let Some(source) = source {
             self.retire_all(source, &found, false).await?;
             found = read().await?;
+            // Retiring it repairs a ledger that had gone back to before a deletion.
+            let live = found.iter().map(|(_, series)| series).filter(|each| !each.is_tombstone());
+            let live: BTreeMap<_, _> = live.map(|each| (each.name(), &each.record)).collect();
+            report.retain_mut(|each| {
+                let record = live.get(&*each.definition.name);
+                record.inspect(|record| each.definition = record.definition.clone()).is_some()
+            });
         }
         for (_, series) in &found {
             self.adopt(series).await?;

@@ -68,12 +68,7 @@ impl Machine<'_> {
         let ledger = self.ledger()?;
         let in_ledger = self.own_record(Place::Ledger, ledger, None)?;
         let link = Some(LedgerLink { identity: self.ledger_id(), mirrors: None });
-        let are_live =
-            |in_ledger: &View| [in_ledger, &view].iter().all(|v| v.record.state == State::Live);
-        if in_ledger
-            .as_ref()
-            .is_some_and(|in_ledger| are_live(in_ledger) && !in_ledger.rules.is_like(&view.rules))
-        {
+        if in_ledger.as_ref().is_some_and(|held| !merge::can_join(&view, held)) {
             return Err(Step::Refuse(Refusal::OtherDefinitionInLedger));
         }
         if view.record.ledger != link {
@@ -87,7 +82,7 @@ impl Machine<'_> {
         if !scans.0.whole && view.record.state != State::Deleted {
             return Err(doubt(Place::Store, &view, Cause::KeysLost));
         }
-        let merged = merge::lone_redis(&view, in_ledger.as_ref(), scans);
+        let merged = merge::lone_redis(&view, in_ledger.as_ref(), scans)?;
         Err(merged.into_step(
             &view,
             ledger,
