@@ -342,6 +342,7 @@ impl<'a> Settling<'a> {
             Event::Resumed(resumed) => {
                 _ = self.counter.inspect(|counter| counter.recovered(resumed))
             }
+            Event::Fenced => self.notes.is_fenced = true,
             Event::Joined(revision) => self.notes.merged = Some(revision),
             Event::Repaired { cause, revision, is_believed, stopped_by } => {
                 stopped_by.map_or_else(

@@ -119,6 +119,8 @@ pub(crate) struct Notes {
     pub awaited: Option<(Grant, Millis)>,
     /// The revision of the record in Redis whose counters the ledger was given.
     pub merged: Option<Revision>,
+    /// Whether the record in Redis was given a new revision, ahead of a repair of the ledger.
+    pub is_fenced: bool,
     pub ledger_is_away: bool,
 }
 
@@ -167,6 +169,8 @@ pub(crate) enum Event {
     Joined(Revision),
     /// Redis had lost the record, or may have lost leases, and was given the ledger's.
     MirroredAfterLoss,
+    /// No grant that was taken before now can still reach Redis.
+    Fenced,
     /// The ledger went back, and was given what Redis has.
     Repaired {
         /// `Rollback` if it is known to have lost writes, `NewLineage` if it may have.

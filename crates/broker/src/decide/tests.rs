@@ -111,6 +111,7 @@ impl World {
                     if let Event::Joined(revision) | Event::Repaired { revision, .. } = *event {
                         notes.merged = Some(revision);
                     }
+                    notes.is_fenced |= *event == Event::Fenced;
                     describe(*place, write, *event)
                 }
                 Step::TakeGrant(_, writes) => {
@@ -203,6 +204,7 @@ fn describe(place: Place, write: &Write, event: Event) -> String {
     let what = match event {
         Event::Doubted(cause) => format!("doubt {}", cause.code()),
         Event::Resumed(resumed) => format!("resume {}", resumed.cause.code()),
+        Event::Fenced => "fence".to_owned(),
         Event::Joined(_) => "join".to_owned(),
         Event::Repaired { stopped_by, .. } => {
             format!("repair, stopped: {}", stopped_by.map_or("no", Cause::code))
@@ -359,7 +361,7 @@ fn a_ledger_that_went_back_is_raised_from_redis_only_if_that_is_whole() {
 
     assert_eq!(
         world.clone().steps(),
-        ["ledger repair, stopped: no", "record", "take grant", "done"]
+        ["fence", "ledger repair, stopped: no", "record", "take grant", "done"]
     );
     assert_eq!(world.lease(), 21);
 }

@@ -7,7 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::{Action, Imported, Series};
 use crate::{
     Advice, Broker, CachedRecord, Cause, Counter, Period, Rules,
-    broker::{COUNTERS_AT_ONCE, errors::check_not_moved},
+    broker::{AT_ONCE, COUNTERS_AT_ONCE, errors::check_not_moved},
     decide::{
         View, record,
         step::{Depth, Goal, Place},
@@ -269,11 +269,9 @@ impl Broker {
             self.settle_counter(&counter, goal).await.map(drop)
         };
         let open: Vec<_> = series.counters_from(view.record.closed_before(&view.rules)).collect();
-        stream::iter(open)
-            .map(raise)
-            .buffer_unordered(COUNTERS_AT_ONCE)
-            .try_collect::<()>()
-            .await?;
+        // Redis answers one by one, and a request that waits a second in its queue fails the import.
+        let at_once = if self.store.is_redis() { AT_ONCE } else { COUNTERS_AT_ONCE };
+        stream::iter(open).map(raise).buffer_unordered(at_once).try_collect::<()>().await?;
         self.make_durable(&view).await?;
         self.announce().await
     }

@@ -20,7 +20,7 @@
 //! | joining | names it | give the ledger its counters; then mirror |
 //! | with ledger | needs the ledger, which this client lacks | refuse |
 //! | with ledger | names another ledger | refuse, unless the user replaces that one |
-//! | with ledger | the ledger is behind it, or has a new lineage | repair the ledger from Redis; doubt what Redis cannot show |
+//! | with ledger | the ledger is behind it, or has a new lineage | revise it, to shut out grants on their way; repair the ledger from Redis; doubt what Redis cannot show |
 //! | with ledger | tells of a deletion that the ledger's counters have outlived | doubt; keep those counters |
 //! | with ledger | the ledger lacks it, and was stopped for a loss | give it to the ledger, in doubt |
 //! | with ledger | out of date | mirror the ledger's |

@@ -188,6 +188,12 @@ impl Machine<'_> {
         believes_redis: bool,
     ) -> Sound<Step> {
         let ledger = self.ledger()?;
+        // A grant that the ledger has forgotten may still be on its way to Redis. If it arrived
+        // after the counters were read, the ledger would never hear of it.
+        if !self.notes.is_fenced && grant::is_intact(in_redis) {
+            let write = in_redis.record_write(in_redis.record.clone());
+            return Ok(Step::Write(Place::Store, Box::new(write), Event::Fenced));
+        }
         let in_ledger = View::of(&self.facts.id, ledger)?;
         let scans = self.facts.scans.as_ref().ok_or(Step::Read(Need::Scans))?;
         let basis = in_ledger
