@@ -69,18 +69,21 @@ impl Floor {
                  period; give the list of all numbers in use"
             );
         }
-        if let Kind::Printed(text) = &self.0
-            && floor.serial_in(current).is_some()
-            && rules.has_finer_date_first()
-        {
-            invalid!(
-                "the date in {} changes more often than the serial restarts, so the largest text \
-                 need not have the highest serial; give the list of all numbers in use, or the \
-                 highest serial, as in serial:123",
-                text.trim()
-            );
-        }
-        Ok(floor)
+        let Kind::Printed(text) = &self.0 else { return Ok(floor) };
+        let text = text.trim();
+        let reason = match floor.serial_in(current) {
+            Some(_) if rules.has_finer_date_first() => {
+                format!("the date in {text} changes more often than the serial restarts")
+            }
+            Some(_) if rules.is_of_earlier_format(text) => {
+                format!("{text} has a format that was altered since")
+            }
+            _ => return Ok(floor),
+        };
+        invalid!(
+            "{reason}, so the largest text need not have the highest serial; give the list of all \
+             numbers in use, or the highest serial, as in serial:123"
+        )
     }
 
     /// Reads the floor by a sequence's rules. It cannot lie after the period `current`, to which

@@ -2,7 +2,7 @@
 
 use super::Rules;
 use crate::{
-    Number, PartitionName, Period,
+    Number, PartitionName, Period, Unit,
     error::{Result, invalid},
     format::{Format, MAX_FORMAT},
     name::{self, MAX_NAME},
@@ -37,6 +37,19 @@ impl Rules {
     /// Reads any text of the sequence's patterns, even one that it would not hand out itself.
     pub(crate) fn parse_loosely(&self, partition: Option<&str>, text: &str) -> Result<Number> {
         self.read(partition, text, |_| Ok(()))
+    }
+
+    /// Whether `text` is a number of a format that has since been changed, while its serial
+    /// carried on. Numbers of the later format may then sort before it, and have higher serials.
+    pub(crate) fn is_of_earlier_format(&self, text: &str) -> bool {
+        let printed = |rules: &Rules, text: &str| {
+            rules.parse_loosely(None, text).ok().map(|number| number.to_string())
+        };
+        let mut earlier = self.editions().skip_while(|e| e.format.pattern == self.format.pattern);
+        let exact = printed(self, text).filter(|_| self.reset() == Unit::Never);
+        exact.is_some_and(|text| {
+            earlier.any(|edition| printed(edition, &text).as_ref() == Some(&text))
+        })
     }
 
     /// Whether a number can be all digits, and begin with a zero that is not its serial's.

@@ -31,3 +31,18 @@ fn a_bare_serial_is_no_floor_while_a_new_zone_is_pending() {
     site.ok("alter invoice --timezone Asia/Tokyo");
     site.refuses("recover invoice --above serial:5", INVALID, "time zone is pending");
 }
+
+#[test]
+fn a_number_of_an_earlier_format_is_no_floor() {
+    let site = Site::sqlite();
+    site.ok("create ticket --format 9{seq:3}");
+    site.ok("next ticket -n 2");
+    site.ok("alter ticket --format 1{seq:3}");
+    site.ok("next ticket -n 5");
+    site.refuses("recover ticket --above 9002 --dry-run", INVALID, "altered since");
+    site.ok("recover ticket --above 1007 --dry-run");
+    site.ok("alter ticket --format 9{seq:3}");
+    site.refuses("recover ticket --above 9002 --dry-run", INVALID, "altered since");
+    site.ok("recover ticket --above serial:7");
+    assert_eq!(site.ok("next ticket"), ["9008"]);
+}
