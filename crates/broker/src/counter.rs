@@ -166,6 +166,11 @@ impl Counter {
         self.state.lock().last_lease
     }
 
+    /// The highest floor that this client knows of.
+    pub(crate) fn floor(&self) -> i64 {
+        self.state.lock().floor
+    }
+
     pub(crate) fn condition(&self) -> Option<LeaseCondition> {
         let state = self.state.lock();
         let is_unread = state.last_lease.is_none() && state.cached.is_sound;
@@ -263,6 +268,10 @@ impl Counter {
         if state.condition.is_none() && condition.run.is_none() {
             let cached = condition.cached.clone();
             state.condition = Some(LeaseCondition { run: Some(leased.run), cached });
+        }
+        // The store may have lost that floor, so the next lease first asks the state machine.
+        if leased.through <= state.floor {
+            state.condition = None;
         }
         let floor_epoch = condition.cached.record.floor_epoch;
         let has_ended = |own: LastLease| own.floor_epoch == floor_epoch && own.epoch_has_ended;

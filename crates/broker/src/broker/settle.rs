@@ -203,6 +203,7 @@ impl<'a> Settling<'a> {
             own_time: (broker.own_time)(),
             cached: counter.map(|counter| counter.known().record.clone()),
             last_lease: counter.and_then(Counter::last_lease),
+            known_floor: counter.map(Counter::floor),
             compared: counter.and_then(Counter::compared),
             store: match self.within {
                 Some(within) => within.read(id).await?,

@@ -95,6 +95,8 @@ pub(crate) struct Facts {
     /// between would make the store look behind.
     pub cached: Option<Record>,
     pub last_lease: Option<LastLease>,
+    /// The highest floor that the client has learnt of. The store may have lost it since.
+    pub known_floor: Option<i64>,
     /// The run and the ceiling in Redis that the client last compared with its ledger.
     pub compared: Option<(RunId, i64)>,
     pub store: Snapshot,

@@ -48,6 +48,7 @@ struct World {
     ledger_id: LedgerId,
     cached: Option<Record>,
     last_lease: Option<LastLease>,
+    known_floor: Option<i64>,
     floor: Option<i64>,
 }
 
@@ -63,6 +64,7 @@ impl World {
             ledger_id: LedgerId(1),
             cached: None,
             last_lease: None,
+            known_floor: None,
             floor: None,
         };
         world.lease();
@@ -165,6 +167,7 @@ impl World {
             own_time: 0,
             cached: self.cached.clone(),
             last_lease: self.last_lease,
+            known_floor: self.known_floor,
             compared: None,
             store: self.store.clone(),
             ledger_id: None,
@@ -311,6 +314,15 @@ fn a_counter_is_raised_to_its_floor() {
 }
 
 #[test]
+fn a_counter_is_raised_to_a_floor_that_only_its_client_remembers() {
+    let sql = World::in_use(empty(None), None);
+    for mut world in [sql, World::lone(file_of("")), World::with_ledger()] {
+        world.known_floor = Some(500);
+        assert_eq!(world.lease(), 501);
+    }
+}
+
+#[test]
 fn a_sequence_joins_a_ledger_without_a_gap() {
     let mut world = World::lone(AppendOnlyFile::Off);
     world.ledger = Some(empty(None));
@@ -364,4 +376,21 @@ fn a_ledger_that_went_back_is_raised_from_redis_only_if_that_is_whole() {
         ["fence", "ledger repair, stopped: no", "record", "take grant", "done"]
     );
     assert_eq!(world.lease(), 21);
+}
+
+#[test]
+fn a_grant_on_its_way_cannot_reach_redis_once_a_repair_reads_the_counters() {
+    let mut world = World::with_ledger();
+    let backup = world.ledger.clone();
+    world.lease();
+    let Step::TakeGrant(_, writes) = world.step(&Notes::default()) else { panic!("no grant") };
+    let [_, late] = *writes;
+    let can_arrive = |world: &World| world.store.record.as_ref().unwrap().revision == late.revision;
+    assert!(can_arrive(&world));
+
+    world.ledger = backup;
+    world.forget_client();
+    let Step::Write(place, write, _) = world.step(&Notes::default()) else { panic!("no write") };
+    world.apply(place, &write);
+    assert!(!can_arrive(&world));
 }

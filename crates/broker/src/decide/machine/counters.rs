@@ -67,7 +67,11 @@ impl Machine<'_> {
         let given = self.goal.floor.or(self.notes.answer);
         let answer = given.filter(|(epoch, _)| *epoch == view.record.floor_epoch).map(|g| g.1);
         let kept = self.goal.floor.and_then(|floor| floor.1).filter(|_| self.goal.keeps_floor);
+        let known_floor = self.known_floor(view);
         match counter::judge(view, witness, answer, kept) {
+            Verdict::Sound(value, guard) if value < known_floor => {
+                Err(put_counter(place, view, Put::new(guard.clone(), Value::AtLeast(known_floor))))
+            }
             Verdict::Sound(value, guard) => match record::used_today(view) {
                 Some(record) => Err(Step::write(place, view.record_write(record))),
                 None => Ok((value, guard)),
@@ -87,14 +91,19 @@ impl Machine<'_> {
         }
     }
 
+    /// The client drops every ID up to this, so leasing them would get it nowhere.
+    fn known_floor(&self, view: &View) -> i64 {
+        view.rules.align(self.facts.known_floor.unwrap_or(i64::MIN))
+    }
+
     /// The counter in Redis, and the ledger's behind it.
     fn granted_counter(&self, view: &View) -> Sound<()> {
         let Facts { last_lease, compared, has_ledger, .. } = *self.facts;
         let (value, guard) =
             grant::judge(view, last_lease).map_err(|put| put_counter(Place::Store, view, *put))?;
         let is_short = ceiling::shortfall(view, value, guard, self.goal.room)?.is_some();
-        if !(is_short || (self.goal.must_read_ledger && has_ledger)) && self.facts.ledger.is_none()
-        {
+        let wants_ledger = self.goal.must_read_ledger || value < self.known_floor(view);
+        if !(is_short || (wants_ledger && has_ledger)) && self.facts.ledger.is_none() {
             let is_compared = compared == Some((guard.run, guard.ceiling));
             return match has_ledger && !is_compared && !self.notes.ledger_is_away {
                 true => Err(Step::Read(Need::LedgerIfPrompt)),
@@ -112,7 +121,7 @@ impl Machine<'_> {
         };
         // A floor reaches Redis only after the ledger has it.
         let floor = ledger_guard.floor.max(self.goal.floor.and_then(|floor| floor.1));
-        let floor = view.rules.align(floor.unwrap_or(i64::MIN));
+        let floor = view.rules.align(floor.unwrap_or(i64::MIN)).max(self.known_floor(view));
         if ledger_guard.floor > guard.floor || floor > value {
             let guard = Guard { floor: ledger_guard.floor.max(guard.floor), ..guard.clone() };
             return Err(Step::write(

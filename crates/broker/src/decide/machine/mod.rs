@@ -20,7 +20,7 @@
 //! | joining | names it | give the ledger its counters; then mirror |
 //! | with ledger | needs the ledger, which this client lacks | refuse |
 //! | with ledger | names another ledger | refuse, unless the user replaces that one |
-//! | with ledger | the ledger is behind it, or has a new lineage | revise it, to shut out grants on their way; repair the ledger from Redis; doubt what Redis cannot show |
+//! | with ledger | the ledger is behind it, or has a new lineage | fence it; repair the ledger from Redis; doubt what Redis cannot show |
 //! | with ledger | tells of a deletion that the ledger's counters have outlived | doubt; keep those counters |
 //! | with ledger | the ledger lacks it, and was stopped for a loss | give it to the ledger, in doubt |
 //! | with ledger | out of date | mirror the ledger's |
@@ -33,13 +33,13 @@
 //! | any | in doubt, and below this client's ceiling | report: raise its high-water mark |
 //! | any | in doubt | wait for reports; ask for a floor; begin a run above all |
 //! | any | without a value, but with its guard | the same, with no wait: the guard has the highest ceiling |
-//! | any | below a floor | raise it |
+//! | any | below a floor, even one that only this client remembers | raise it |
 //! | any | dated, never reset, and first used today | note the day in the record |
 //! | SQL | strict, and a Redis holds a grant of it | refuse, unless a floor is given |
 //! | **The counter in Redis** | | |
 //! | lone Redis | short of room | raise the ceiling; with a trusted file, wait until it is in there |
 //! | with ledger | missing, of an old primary epoch, or behind this client | begin a run with no grant |
-//! | with ledger | lacks a floor that the ledger has | copy it |
+//! | with ledger | lacks a floor that the ledger or this client has | copy it |
 //! | with ledger | the ledger has given it a grant that it lacks | wait a second; then begin a run with no grant |
 //! | with ledger | short of room | take a grant; move the counter to its start, and the ceiling to its end |
 //! | any | none of these | done |
