@@ -19,7 +19,8 @@ pub(crate) struct SqlHeader {
     pub lineage: Option<Lineage>,
     /// Where it lay when it was last used. See `Store::place`.
     pub place: Vec<String>,
-    /// Names that the user has said were lost, or that Redis still listed without a record.
+    /// Names that the user has said were lost, that Redis still listed without a record, or that
+    /// only Redis had when this became its ledger.
     pub lost: Vec<String>,
     /// For each import that has begun and not ended, a digest of the names that it brings.
     pub imports: BTreeSet<String>,

@@ -58,6 +58,9 @@ impl Broker {
             return Ok(());
         }
         let began = Instant::now();
+        if compared.is_none() {
+            self.note_names_only_in_redis().await?;
+        }
         if let Some(losses) = self.losses_unknown_to_ledger().await? {
             tracing::warn!("{} is older than Redis's last loss of data", self.last_word().url());
             self.change_sql_header(|header| header.names = Names::Some).await?;

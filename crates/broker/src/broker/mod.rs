@@ -96,6 +96,8 @@ pub struct Broker {
     counting_loss: tokio::sync::Mutex<()>,
     /// When the ledger was last found to know of each such loss.
     losses_compared: tokio::sync::Mutex<Option<Instant>>,
+    /// Whether it has begun to give its ledger every sequence of Redis.
+    takes_all_names: AtomicBool,
     censuses: status::Censuses,
     /// The sequence that last showed that IDs can be leased.
     working: Mutex<Option<String>>,
@@ -114,7 +116,11 @@ impl Broker {
     /// A broker for these URLs. Nothing is connected yet.
     pub fn new(store: &str, ledger: Option<&str>, prefix: &str) -> Result<Broker> {
         let store = Address::open(store, prefix)?;
-        let ledger = ledger.map(|url| Address::open(url, prefix)).transpose()?;
+        let ledger = ledger.map(|url| Address::open(url, prefix)).transpose();
+        let ledger = ledger.map_err(|error| match error {
+            crate::Error::Invalid(reason) => crate::Error::Invalid(format!("the ledger: {reason}")),
+            other => other,
+        })?;
         if ledger.is_some() && store.as_redis().is_none() {
             invalid!("a ledger stands behind Redis; the SQL store {} needs none", store.url());
         }
@@ -145,6 +151,7 @@ impl Broker {
             reviewing: tokio::sync::Mutex::default(),
             counting_loss: tokio::sync::Mutex::default(),
             losses_compared: tokio::sync::Mutex::default(),
+            takes_all_names: AtomicBool::default(),
             censuses: Mutex::default(),
             working: Mutex::default(),
             #[cfg(feature = "sql")]

@@ -3,7 +3,7 @@
 //! An empty place proves nothing: it may be the wrong folder, database or prefix. So tables and
 //! header are made only on the user's word, and only then does a missing name count as new.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::{collections::BTreeSet, sync::atomic::Ordering::Relaxed};
 
 use super::{Broker, StoreReport, headers::encode};
 use crate::{
@@ -115,6 +115,7 @@ impl Broker {
             return Ok(StoreReport { is_made, ..self.report().await? });
         }
 
+        self.takes_all_names.store(true, Relaxed);
         self.mend_names().await?;
         match replaces_ledger {
             true => self.check_other_ledger_is_lost().await?,
@@ -181,6 +182,25 @@ impl Broker {
             taken_over: foreign.iter().flatten().count(),
             ..self.report().await?
         })
+    }
+
+    /// A database that was set up without this Redis lacks its sequences. This keeps them from
+    /// counting as new once Redis has lost them.
+    pub(super) async fn note_names_only_in_redis(&self) -> Result<()> {
+        if self.takes_all_names.load(Relaxed) || self.redis_header().await?.is_some() {
+            return Ok(());
+        }
+        let known: BTreeSet<_> = self.last_word().names().await?.into_iter().collect();
+        let mut lacking = Vec::new();
+        for name in self.store.names().await?.into_iter().filter(|name| !known.contains(name)) {
+            let record = self.store.read(&CounterId::of(&name)).await?.record;
+            lacking.extend(record.filter(|record| record.ledger.is_none()).map(|_| name));
+        }
+        if !lacking.is_empty() && self.required_header().await?.names == Names::All {
+            let note = |header: &mut SqlHeader| lacking.iter().for_each(|n| header.note_lost(n));
+            self.change_sql_header(note).await?;
+        }
+        Ok(())
     }
 
     /// The names that are listed, and yet have no record.

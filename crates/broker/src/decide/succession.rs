@@ -59,7 +59,7 @@ pub(crate) fn has_outlived(view: &View, scan: &Scan) -> bool {
     })
 }
 
-/// `view`'s record, which is newly made, with what the tombstone of its name passes on.
+/// `view`'s record, with what a tombstone of its name passes on.
 pub(crate) fn successor(view: &View, tombstone: &View) -> Result<Record> {
     let (mut record, old) = (view.record.clone(), &tombstone.record);
     let may_have_ids = old.floor.is_some() || old.doubt.is_some();

@@ -221,3 +221,45 @@ fn a_deleted_pool_is_not_imported_beside_another_of_its_name() {
     );
     assert_eq!(old.ok("next orders"), ["1"]);
 }
+
+#[test]
+fn nor_is_one_that_was_deleted_while_it_lacked_a_floor() {
+    let redises = [Redis::start(), Redis::start()];
+    let [old, new] = redises.each_ref().map(|redis| Site::on(redis.url()));
+    old.write("codes", "A1\nB2\n");
+    for line in
+        ["pool load gifts codes --new", "recover --restored", "pool delete gifts", "create orders"]
+    {
+        old.ok(line);
+    }
+    new.write("codes", "B2\nA1\n");
+    new.ok("pool load gifts codes --new");
+    let import = format!("import idlease {} --watch 0", redises[0].url());
+    new.refuses(&import, CONFLICT, "other contents");
+}
+
+#[test]
+fn a_sequence_is_not_imported_into_one_that_lacks_a_format_of_it() {
+    let (source, target) = (Site::sqlite(), Site::sqlite());
+    for (site, format) in [(&source, "1{seq:3}"), (&target, "B{seq:3}")] {
+        site.ok("create orders --format A{seq:3}");
+        site.ok(&format!("alter orders --format {format}"));
+    }
+    target.refuses(&import(&source), CONFLICT, "1{seq:3}");
+    assert_eq!(source.ok("next orders"), ["1001"]);
+}
+
+#[test]
+fn a_database_that_was_set_up_alone_does_not_take_the_sequences_of_its_redis_for_new() {
+    let redis = Redis::start();
+    let alone = Site::on(redis.url());
+    for line in ["create orders", "create other", "next orders"] {
+        alone.ok(line);
+    }
+    let site = alone.and_ledger();
+    alone.with("IDLEASE_STORE", alone.file_url()).ok("init");
+    site.ok("next other");
+    redis.run(&["FLUSHALL"]);
+    site.refuses("next orders --create", NEEDS_FLOOR, "floor");
+    assert_eq!(site.ok("next new --create"), ["1"]);
+}

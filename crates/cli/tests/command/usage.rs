@@ -105,6 +105,7 @@ fn bad_input_names_its_cause_and_consumes_nothing() {
         ("recover orders --above -5", 2, "negative"),
         ("--prefix a{b list", 2, "key prefix"),
         ("--store localhost:6379 list", 2, "must begin with"),
+        ("--store redis://127.0.0.1:1 --ledger ledger.db list", 2, "the ledger: a store URL"),
         ("--store sqlite::memory: list", 2, "path of a file"),
         ("--store sqlite:/no/such/folder/ids.db list", 8, "no such store"),
         ("--store sqlite:/no/such/folder/ids.db init", 8, "unable to open"),

@@ -15,7 +15,7 @@ use crate::{
     },
     error::{Error, Result},
     record::{Moved, Record, State},
-    store::{CounterId, CounterWrite},
+    store::{CounterId, CounterWrite, Scan},
     token::{FloorEpoch, PrimaryEpoch},
 };
 
@@ -68,7 +68,9 @@ impl Broker {
             Some(view) if series.differs_in_manifest(&view) => {
                 return Err(Error::conflict(name, "has other contents here than there"));
             }
-            Some(view) if !view.rules.is_like(&rules) || series.has_later_editions(&view) => {
+            Some(view)
+                if !view.rules.is_like(&rules) || series.has_other_editions(&rules, &view) =>
+            {
                 let [here, there] =
                     [&view.record.definition, rules.definition()].map(|d| self.describe(d));
                 let reason = match here == there {
@@ -238,7 +240,8 @@ impl Broker {
         let theirs = &series.record;
         let merged = |view: &View| {
             if series.is_tombstone() {
-                return succession::successor(view, &series.beside(view)?).map(Some);
+                return succession::survivor(view, &series.beside(view)?, &Scan::default())
+                    .map(Some);
             }
             let mut record = view.record.clone();
             theirs.floor.inspect(|&floor| record.raise_floor(floor, view.first_open()));

@@ -138,7 +138,7 @@ impl Series {
 
     /// Its record, as if it lay in the store of `here`.
     fn beside(&self, here: &View) -> Result<View> {
-        let record = Record { doubt: None, ..self.record.clone() };
+        let record = self.record.clone();
         Ok(View { rules: Rules::new(&record.definition)?, record, ..here.clone() })
     }
 
@@ -153,10 +153,9 @@ impl Series {
         }
     }
 
-    /// Whether it has had a format or a zone that the sequence here knows nothing of.
-    fn has_later_editions(&self, here: &View) -> bool {
-        self.record.id != here.record.id
-            && self.record.definition.editions.len() > here.record.definition.editions.len()
+    /// Whether, by its `rules`, it has had a format or a zone that the sequence here knows nothing of.
+    fn has_other_editions(&self, rules: &Rules, here: &View) -> bool {
+        self.record.id != here.record.id && !here.rules.covers(rules)
     }
 
     /// Each counter from `period` on, with its value.
