@@ -62,6 +62,17 @@ impl Calendar {
         }
     }
 
+    /// The same, if that is later in a zone that has yet to take over.
+    pub(crate) fn furthest_period(&self, time: Millis, unit: Unit) -> Period {
+        match self.earlier.as_deref() {
+            Some((earlier, ended)) if time < *ended => {
+                let own = Calendar { zone: self.zone.clone(), earlier: None };
+                earlier.furthest_period(time, unit).max(own.period(time, unit))
+            }
+            _ => self.period(time, unit),
+        }
+    }
+
     /// The first moment after `period`.
     pub fn end(&self, period: Period) -> Millis {
         match self.earlier.as_deref().map(|(earlier, ended)| (earlier.end(period), *ended)) {

@@ -62,13 +62,6 @@ impl Floor {
         is_for_all: bool,
     ) -> Result<Vouched> {
         let floor = self.read(rules, current, is_for_all)?;
-        // After a restore, the new zone may have printed a later period than the store is in.
-        if matches!(self.0, Kind::Serial(_)) && rules.awaits_zone(current) {
-            invalid!(
-                "a change of the time zone is pending, so a bare serial could be of either zone's \
-                 period; give the list of all numbers in use"
-            );
-        }
         let Kind::Printed(text) = &self.0 else { return Ok(floor) };
         let text = text.trim();
         let reason = match floor.serial_in(current) {

@@ -126,6 +126,10 @@ impl Import {
             }
         }
         match source {
+            _ if imported.is_empty() => writeln!(
+                out,
+                "The source has only deleted names. An import carries over what they have printed."
+            )?,
             _ if dry_run || imported.iter().all(|each| each.has_gone_on) => {}
             Source::Idlease => {
                 writeln!(out, "{store} continues them. The source refuses them from now on.")?

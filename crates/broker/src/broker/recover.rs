@@ -72,6 +72,12 @@ impl Broker {
                     "the highest number says nothing of the earlier periods that \"{name}\" keeps open; {advice}"
                 )
             }
+            Evidence::Highest(_) if view.rules.furthest_period(view.now) > open.1 => {
+                let advice = self.advise(Advice::GiveAllNumbers(name));
+                invalid!(
+                    "a change of the time zone is pending, and a later period has begun in the new one, of which a single floor says nothing; {advice}"
+                )
+            }
             Evidence::Highest(floor) => Floors::above(&view, &floor, partition, is_for_all)?,
             Evidence::All(..) if is_remade && view.record.definition.scrambled && !has_key => {
                 let reason = "has lost its key with its record, so its numbers cannot be read back; \

@@ -119,7 +119,7 @@ pub(crate) fn is_open_ended(record: &Record) -> bool {
 /// `record` once a first floor has arrived. Periods that begin a minute from now, by both the
 /// store's clock and the client's, cannot have been used, and will need no floor.
 pub(crate) fn answered(view: &View, mut record: Record, own_time: Millis) -> Record {
-    let soon = view.rules.period(view.now.max(own_time) + PERIOD_MARGIN);
+    let soon = view.rules.furthest_period(view.now.max(own_time) + PERIOD_MARGIN);
     if let Some(doubt) = record.doubt.as_mut().filter(|doubt| doubt.through == Period::LAST) {
         doubt.through = soon.max(view.id.period).max(view.current_period());
     }

@@ -1,13 +1,14 @@
 //! The table of `machine`, row by row. Each test sets a state up, and follows the steps from it.
 
 use super::{
-    LastLease,
+    LastLease, View,
     ceiling::Room,
     machine::next_step,
+    record,
     step::{Event, Facts, Goal, Need, Notes, Place, Step},
 };
 use crate::{
-    Cause, Definition, Period,
+    Alteration, Cause, Definition, Period, Rules,
     header::SqlHeader,
     record::{Record, StoredFloor},
     store::{
@@ -393,4 +394,19 @@ fn a_grant_on_its_way_cannot_reach_redis_once_a_repair_reads_the_counters() {
     let Step::Write(place, write, _) = world.step(&Notes::default()) else { panic!("no write") };
     world.apply(place, &write);
     assert!(!can_arrive(&world));
+}
+
+#[test]
+fn a_first_floor_leaves_a_period_in_doubt_that_has_begun_in_a_pending_zone() {
+    let evening = Snapshot { now: 17 * 3_600_000, ..empty(None) };
+    let daily =
+        Rules::new(&Definition::new("n").format("{yyyyMMdd}-{seq}").timezone("UTC")).unwrap();
+    let tokyo = Alteration::Timezone("Asia/Tokyo".to_owned());
+    let altered = daily.altered(&tokyo, evening.now, daily.period(evening.now)).unwrap();
+    for (rules, last) in [(daily, "1970-01-01"), (altered, "1970-01-02")] {
+        let record = Record::new(rules.definition().clone());
+        let view = View::new(&CounterId::of("n"), &evening, record).unwrap();
+        let answered = record::answered(&view, record::doubted(&view, Cause::Rollback), 0);
+        assert_eq!(answered.doubt.unwrap().through.to_string(), last);
+    }
 }

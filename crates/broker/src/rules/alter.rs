@@ -74,9 +74,10 @@ impl Rules {
         earlier.find(|(edition, _)| period < edition.until).map_or(self, |(_, rules)| rules)
     }
 
-    /// Whether `period` still has another zone than the one that the definition was given since.
-    pub(crate) fn awaits_zone(&self, period: Period) -> bool {
-        self.edition_in(period).definition.timezone != self.definition.timezone
+    /// The latest period that may have been printed by `time`. A zone that is pending counts too:
+    /// it may have been in force until a restore, after which the alteration was repeated.
+    pub(crate) fn furthest_period(&self, time: Millis) -> Period {
+        self.cycle().of(self.calendar.furthest_period(time, self.printed))
     }
 
     /// Differs after each change of the format or the zone.

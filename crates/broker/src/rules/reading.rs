@@ -79,7 +79,9 @@ impl Rules {
                 let fields = edition.format.read(text, length.into()).ok()?;
                 let (partition, period) =
                     (fields.partition.or(partition), self.cycle().of(fields.date));
-                let serial = edition.own_layout(period).0.serial_of(&fields, partition).ok()?;
+                // A check digit covers the padding, so it depends on the width.
+                let mut widths = edition.narrower.iter().chain([&edition.format]);
+                let serial = widths.find_map(|format| format.serial_of(&fields, partition).ok())?;
                 Some((partition.map(str::to_owned), period, serial))
             })
         });

@@ -5,7 +5,10 @@ use std::process::Command;
 use idlease_client::jiff::{Timestamp, civil::Date};
 use idlease_rig::{Proxy, Redis};
 
-use crate::{CONFLICT, INVALID, NEEDS_FLOOR, assert_above, assert_says, for_each, site::Site};
+use crate::{
+    CONFLICT, INVALID, NEEDS_FLOOR, assert_above, assert_says, for_each,
+    site::{FILE, Site},
+};
 
 /// The line that creates a daily sequence, in a zone where no day ends while a test runs.
 fn create_daily() -> String {
@@ -52,12 +55,17 @@ fn a_loss_that_is_noticed_under_a_slow_clock_still_needs_a_floor_today() {
     assert_above(&site.ok("next daily"), 5);
 }
 
-/// The same site with the process's clock, which is also SQLite's, 30 days ahead.
 fn next_month(site: &Site) -> Site {
+    with_clock(site, "+30d")
+}
+
+/// The same site with the process's clock, which is also SQLite's, set as `faketime` spells it.
+fn with_clock(site: &Site, time: &str) -> Site {
     let library = Command::new("faketime").args(["-m", "now", "printenv", "LD_PRELOAD"]).output();
     let library = String::from_utf8(library.expect("faketime is installed").stdout).unwrap();
     site.with("LD_PRELOAD", library.trim())
-        .with("FAKETIME", "+30d")
+        .with("FAKETIME", time)
+        .with("TZ", "UTC")
         .with("DONT_FAKE_MONOTONIC", "1")
 }
 
@@ -119,4 +127,43 @@ fn a_period_that_a_recovery_has_closed_counts_as_printed_in_full() {
     site.ok("delete daily");
     let again = format!("create daily --format {}/{{seq:4}}", date(&printed[0]));
     site.refuses(&again, CONFLICT, "could print those numbers again");
+}
+
+/// Alters a daily sequence after its backup, takes a number days later, and puts the backup back.
+/// Returns that number, and the site at the time of the restore, with the alterations repeated.
+fn restored_after(options: &str, alterations: &[&str]) -> (String, Site) {
+    let site = with_clock(&Site::sqlite(), "@2027-01-05 05:00:00");
+    site.ok(&format!("create daily --timezone UTC {options}"));
+    let backup = site.read(FILE);
+    site.ok(alterations[0]);
+    let site = with_clock(&site, "@2027-01-08 16:00:00");
+    let number = site.ok("next daily").remove(0);
+    site.write(FILE, backup);
+    site.ok("recover --restored");
+    alterations.iter().for_each(|line| drop(site.ok(line)));
+    site.write("list", &number);
+    (number, site)
+}
+
+#[test]
+fn a_zone_that_a_restore_has_put_off_may_have_printed_tomorrow() {
+    let there_and_back = ["alter daily --timezone Asia/Tokyo", "alter daily --timezone UTC"];
+    for alterations in [&there_and_back[..1], &there_and_back] {
+        let (number, site) = restored_after("--format {yyMMdd}-{seq:3}", alterations);
+        assert_eq!(number, "270109-001");
+        for floor in ["0", "serial:1", "270108-001"] {
+            site.refuses(&format!("recover daily --above {floor}"), INVALID, "zone is pending");
+        }
+        site.ok("recover daily --from list");
+        assert_eq!(with_clock(&site, "@2027-01-09 09:00:00").ok("next daily"), ["270109-002"]);
+    }
+}
+
+#[test]
+fn a_list_may_have_the_check_digits_of_a_width_that_a_restore_has_put_off() {
+    let (number, site) =
+        restored_after("--format {yyMMdd}-{seq:3}{check}", &["alter daily --width 4"]);
+    assert!(number.starts_with("270108-0001"), "{number}");
+    site.ok("recover daily --from list");
+    assert!(site.ok("next daily")[0].starts_with("270108-002"));
 }

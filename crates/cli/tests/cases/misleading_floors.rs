@@ -25,14 +25,6 @@ fn a_list_that_has_lost_the_zero_of_a_known_partition_is_refused() {
 }
 
 #[test]
-fn a_bare_serial_is_no_floor_while_a_new_zone_is_pending() {
-    let site = Site::sqlite();
-    site.ok("create invoice --format {yyyyMMdd}{seq:3} --timezone UTC");
-    site.ok("alter invoice --timezone Asia/Tokyo");
-    site.refuses("recover invoice --above serial:5", INVALID, "time zone is pending");
-}
-
-#[test]
 fn a_number_of_an_earlier_format_is_no_floor() {
     let site = Site::sqlite();
     site.ok("create ticket --format 9{seq:3}");

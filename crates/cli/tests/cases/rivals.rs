@@ -263,3 +263,20 @@ fn a_database_that_was_set_up_alone_does_not_take_the_sequences_of_its_redis_for
     site.refuses("next orders --create", NEEDS_FLOOR, "floor");
     assert_eq!(site.ok("next new --create"), ["1"]);
 }
+
+#[test]
+fn an_import_does_not_report_a_sequence_whose_deletion_only_redis_remembered() {
+    let redis = Redis::start();
+    let (source, target) = (Site::with_ledger(&redis), Site::sqlite());
+    source.ok("create orders");
+    source.ok("next orders");
+    let backup = source.read(FILE);
+    source.ok("next orders -n 3");
+    source.ok("delete orders");
+    source.write(FILE, backup);
+    let (url, ledger) = (redis.url(), source.file_url());
+    let report = target.text(&format!("import idlease {url} --from-ledger {ledger} --watch 0"));
+    assert_says(&report, "only deleted names");
+    target.ok("create orders");
+    assert_above(&target.ok("next orders"), 4);
+}

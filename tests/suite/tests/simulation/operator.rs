@@ -120,16 +120,15 @@ pub async fn give_floors(world: Arc<World>) {
     }
 }
 
-/// Two stops need the list of all numbers, whatever a hook says: that of a name made anew in a zone
-/// behind its last, and any while a new zone is pending. This does what their errors say.
+/// A name that is made anew in a zone behind its last needs the list of all numbers, whatever a
+/// hook says. This does what its error says.
 pub async fn answer_where_hooks_cannot(world: Arc<World>) {
     loop {
         tokio::time::sleep(Duration::from_secs(5)).await;
         let broker = link::broker(&world, Route::Production);
         for partition in PARTITIONS.map(Some).into_iter().chain([None]) {
             if let Ok(status) = broker.show(NAME, partition).await
-                && let Some(cause) = status.needs_floor
-                && (cause == Cause::ClockAhead || status.pending.is_some())
+                && status.needs_floor == Some(Cause::ClockAhead)
             {
                 give_all_in_use(&world, &broker, Definition::new(NAME)).await;
             }
