@@ -196,7 +196,9 @@ fn caught_up(front: &View, held: &Record) -> Record {
     let (mut record, mirror) = (held.clone(), &front.record);
     let (new, old) = (&mirror.definition, &held.definition);
     let has_more_room = new.max > old.max || new.narrower.len() > old.narrower.len();
-    if (new.changes(), has_more_room) > (old.changes(), false) {
+    // A first manifest comes with its own maximum, which may be the same or lower.
+    let progress = |record: &Record| (record.manifest.is_some(), record.definition.changes());
+    if (progress(mirror), has_more_room) > (progress(held), false) {
         record.definition = new.clone();
         (record.original, record.manifest) = (mirror.original.clone(), mirror.manifest.clone());
     }

@@ -118,3 +118,19 @@ fn a_pool_that_a_backup_shows_as_deleted_undrawn_resumes_above_its_position() {
     site.ok("pool load gifts codes --above 2");
     assert_eq!(site.ok("pool draw gifts"), ["C3"]);
 }
+
+#[test]
+fn a_list_that_is_shorter_than_an_unfinished_load_can_be_drawn_behind_a_ledger() {
+    let redis = Redis::start();
+    let site = Site::with_ledger(&redis);
+    // A load makes the sequence first, with the length of its list.
+    site.ok("create pool:gifts --max 2500");
+    let backup = site.read(FILE);
+    site.write("codes", "A1\nB2\n");
+    site.ok("pool load gifts codes");
+    assert_eq!(site.ok("pool draw gifts"), ["A1"]);
+
+    site.write(FILE, backup);
+    site.ok("init");
+    assert_eq!(site.ok("pool draw gifts"), ["B2"]);
+}
