@@ -115,7 +115,10 @@ impl Import {
                 options_of(definition)
             )?;
             if each.has_gone_on {
-                writeln!(out, "  it has since moved on from {store}, which refuses it")?;
+                writeln!(
+                    out,
+                    "  it came to {store} before, and has since moved on or been deleted"
+                )?;
             } else if let Some(pool) =
                 definition.name.strip_prefix(POOL_PREFIX).filter(|_| each.has_manifest)
             {

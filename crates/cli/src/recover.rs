@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::{ArgGroup, Args};
-use idlease_client::{Client, Recovered, Recovery, StoreReport};
+use idlease_client::{Client, POOL_PREFIX, Recovered, Recovery, StoreReport};
 
 use crate::{failure::Failure, input, report, sequences::DefinitionOptions, store::StoreArgs};
 
@@ -177,6 +177,9 @@ fn store_report(
     report.stopped.iter().try_for_each(|name| writeln!(out, "{name}: needs a floor"))?;
     if !report.stopped.is_empty() {
         writeln!(out, "Give each its floor with `idlease recover NAME --from FILE`.")?;
+    }
+    if report.stopped.iter().any(|name| name.starts_with(POOL_PREFIX)) {
+        writeln!(out, "A pool takes --above POSITION instead, counting its codes from 1.")?;
     }
     for prefix in &report.other_prefixes {
         writeln!(

@@ -81,7 +81,7 @@ pub(crate) fn advise(advice: &Advice, broker: &Broker) -> String {
         ),
         Advice::GivePosition(name) => format!(
             "Find the position of the last code in use, counting from 1, and run `{idlease} recover \
-             {name} --above POSITION`"
+             {name} --above POSITION`. If no draw is known, load the codes again with that --above"
         ),
         Advice::NamePartitions(name) => format!(
             "name one with --partition, give all numbers in use with `recover {name} --from FILE`, \

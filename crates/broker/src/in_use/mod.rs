@@ -47,8 +47,9 @@ pub(crate) struct Found {
 #[derive(Clone)]
 pub(crate) struct InUse {
     rules: Rules,
-    /// The name's earlier definitions, whose numbers may be in the same column.
-    earlier: Vec<Rules>,
+    /// The name's earlier definitions, whose numbers may be in the same column. Each stands in all
+    /// the widths that it has had, since a restore may have put a widening off.
+    earlier: Vec<Vec<Rules>>,
     /// Earlier periods are closed, so their numbers are not kept.
     from: Period,
     /// Whether a serial may have another width than the definition says: a backup may lack an
@@ -58,6 +59,7 @@ pub(crate) struct InUse {
 
 impl InUse {
     pub fn new(rules: Rules, earlier: Vec<Rules>, from: Period) -> InUse {
+        let earlier = earlier.iter().map(Rules::in_each_width).collect();
         InUse { rules, earlier, from, takes_any_width: false }
     }
 
@@ -153,12 +155,10 @@ impl InUse {
     /// backup may lack a time in which the name had that definition again.
     fn note_earlier(&self, line: &str, known: &mut [Option<StoredFloor>]) -> bool {
         let mut is_earlier = false;
-        for (rules, known) in self.earlier.iter().zip(known) {
-            let last_cell = bare(line).rsplit(SEPARATORS).next().map_or(line, bare);
-            if let Ok(number) = rules
-                .parse_loosely(None, bare(line))
-                .or_else(|_| rules.parse_loosely(None, last_cell))
-            {
+        for (widths, known) in self.earlier.iter().zip(known) {
+            let cells = [bare(line), bare(line).rsplit(SEPARATORS).next().map_or(line, bare)];
+            let read = |text| widths.iter().find_map(|rules| rules.parse_loosely(None, text).ok());
+            if let Some(number) = cells.into_iter().find_map(read) {
                 let printed = StoredFloor { above: number.serial(), through: number.date };
                 *known = Some(known.map_or(printed, |known| known.join(printed)));
                 is_earlier = true;

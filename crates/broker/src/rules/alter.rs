@@ -261,6 +261,16 @@ impl Rules {
         }
     }
 
+    /// These rules and then, if they were widened, the same with each width in every period.
+    pub(crate) fn in_each_width(&self) -> Vec<Rules> {
+        let formats = self.narrower.iter().chain(self.narrower.first().map(|_| &self.format));
+        let others = formats.filter_map(|format| {
+            let (format, narrower) = (Some(format.pattern.clone()), Vec::new());
+            Rules::new(&Definition { format, narrower, ..self.definition.clone() }).ok()
+        });
+        [self.clone()].into_iter().chain(others).collect()
+    }
+
     /// This edition as a definition whose serials are the texts that it prints.
     pub(crate) fn as_printed(&self) -> Definition {
         let (own, editions) = (self.definition.clone(), Vec::new());

@@ -167,3 +167,14 @@ fn a_list_may_have_the_check_digits_of_a_width_that_a_restore_has_put_off() {
     site.ok("recover daily --from list");
     assert!(site.ok("next daily")[0].starts_with("270108-002"));
 }
+
+#[test]
+fn such_a_width_is_still_read_once_the_name_has_another_format() {
+    let (_, site) = restored_after("--format A{yyMMdd}-{seq:3}", &["alter daily --width 4"]);
+    site.ok("recover daily --from list");
+    site.ok("delete daily");
+    site.ok("create daily --format C{yyMMdd}-{seq:3} --timezone UTC");
+    site.write("list", "A270108-0001\nC270108-007\n");
+    site.ok("recover daily --from list");
+    assert_eq!(site.ok("next daily"), ["C270108-008"]);
+}

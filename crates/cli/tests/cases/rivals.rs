@@ -60,6 +60,17 @@ fn a_sequence_can_come_back_by_a_detour() {
     }
 }
 
+#[test]
+fn a_repeated_import_leaves_a_sequence_deleted() {
+    let (source, target) = (store_with_orders(), Site::sqlite());
+    target.ok(&import(&source));
+    target.ok("next orders");
+    target.ok("delete orders");
+    assert_says(&target.text(&import(&source)), "been deleted");
+    target.ok("create orders");
+    assert_eq!(target.ok("next orders"), ["7"]);
+}
+
 /// Sets the new ledger up while the old one is away, and takes five IDs with it.
 fn replace(old: &Site, new: &Site) {
     fs::rename(old.path(FILE), old.path("away")).unwrap();
@@ -279,4 +290,16 @@ fn an_import_does_not_report_a_sequence_whose_deletion_only_redis_remembered() {
     assert_says(&report, "only deleted names");
     target.ok("create orders");
     assert_above(&target.ok("next orders"), 4);
+}
+
+#[test]
+fn a_source_that_has_leased_again_is_imported_over_its_own_tombstone() {
+    let (source, target) = (store_with_orders(), Site::sqlite());
+    let backup = source.read(FILE);
+    target.ok(&import(&source));
+    target.ok("delete orders");
+    source.write(FILE, backup);
+    source.ok("next orders -n 5");
+    target.ok(&import(&source));
+    assert_eq!(target.ok("next orders"), ["11"]);
 }

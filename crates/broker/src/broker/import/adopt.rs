@@ -26,7 +26,7 @@ const FEW_COUNTERS: usize = 2000;
 #[derive(PartialEq)]
 enum Way {
     Open,
-    /// It has done so, in an import that was cut short, and has since moved on.
+    /// It has done so, and has since moved on or been deleted.
     HasGoneOn,
 }
 
@@ -94,6 +94,7 @@ impl Broker {
     /// Refuses a sequence that is in service in a third store, by what the source or this one says.
     fn check_way(&self, series: &Series, here: Option<&View>) -> Result<Way> {
         let (name, theirs) = (series.name(), &series.record);
+        let is_sent_here = theirs.moved.as_ref().is_some_and(|m| m.to == self.address_of(name));
         let left_for = here.and_then(|view| view.record.moved.as_ref());
         let is_direct_return = left_for.is_some_and(|to| Some(&to.to) == series.source.as_ref());
         if let Some(view) = here.filter(|view| !is_direct_return && !self.is_half_written(view))
@@ -101,8 +102,6 @@ impl Broker {
         {
             // Each move raises the generation, so one that comes back by a detour has a higher.
             let is_same = theirs.id == view.record.id;
-            let is_sent_here =
-                theirs.moved.as_ref().is_some_and(|m| m.to == self.address_of(&name));
             if !is_same || theirs.generation <= view.record.generation {
                 let advice = match is_same {
                     true if is_sent_here => return Ok(Way::HasGoneOn),
@@ -111,6 +110,15 @@ impl Broker {
                 };
                 return Err(Error::Conflict { name, reason: format!("{reason}. {advice}") });
             }
+        }
+        let is_its_tombstone = |here: &Record| {
+            (here.id, here.state, &here.moved) == (theirs.id, State::Deleted, &None)
+                && here.generation > theirs.generation
+        };
+        // Without word of an arrival, the source may have gone back and leased more.
+        let has_arrived = is_sent_here && theirs.moved.as_ref().is_some_and(|m| m.has_arrived);
+        if has_arrived && here.is_some_and(|view| is_its_tombstone(&view.record)) {
+            return Ok(Way::HasGoneOn);
         }
         // A tombstone here must not let in what a third store is leasing from.
         let is_taken_elsewhere = !series.is_tombstone()

@@ -77,7 +77,7 @@ pub struct Imported {
     pub partitions: usize,
     /// Whether a layer above keeps a manifest with it. What that describes is not copied.
     pub has_manifest: bool,
-    /// Whether it came here in an earlier import, and has since moved to yet another store.
+    /// Whether it came here in an earlier import, and has since moved on or been deleted.
     pub has_gone_on: bool,
 }
 
