@@ -213,40 +213,29 @@ fn a_pool_that_was_loaded_otherwise_without_the_ledger_is_refused() {
     site.refuses("pool draw gifts", CONFLICT, "another definition");
 }
 
-#[test]
-fn a_deleted_pool_is_not_imported_beside_another_of_its_name() {
+/// Loads a pool, runs `line` and deletes the pool. A store with other codes must refuse its import.
+fn assert_deleted_pool_is_refused_after(line: &str) {
     let redises = [Redis::start(), Redis::start()];
     let [old, new] = redises.each_ref().map(|redis| Site::on(redis.url()));
     old.write("codes", "A1\nB2\n");
-    for line in
-        ["create orders", "pool load gifts codes --new", "pool draw gifts", "pool delete gifts"]
-    {
-        old.ok(line);
-    }
-    new.write("codes", "B2\nA1\n");
-    new.ok("pool load gifts codes --new");
-    new.refuses(
-        &format!("import idlease {} --watch 0", redises[0].url()),
-        CONFLICT,
-        "other contents",
-    );
-    assert_eq!(old.ok("next orders"), ["1"]);
-}
-
-#[test]
-fn nor_is_one_that_was_deleted_while_it_lacked_a_floor() {
-    let redises = [Redis::start(), Redis::start()];
-    let [old, new] = redises.each_ref().map(|redis| Site::on(redis.url()));
-    old.write("codes", "A1\nB2\n");
-    for line in
-        ["pool load gifts codes --new", "recover --restored", "pool delete gifts", "create orders"]
-    {
+    for line in ["pool load gifts codes --new", line, "pool delete gifts", "create orders"] {
         old.ok(line);
     }
     new.write("codes", "B2\nA1\n");
     new.ok("pool load gifts codes --new");
     let import = format!("import idlease {} --watch 0", redises[0].url());
     new.refuses(&import, CONFLICT, "other contents");
+    assert_eq!(old.ok("next orders"), ["1"]);
+}
+
+#[test]
+fn a_deleted_pool_is_not_imported_beside_another_of_its_name() {
+    assert_deleted_pool_is_refused_after("pool draw gifts");
+}
+
+#[test]
+fn nor_is_one_that_was_deleted_while_it_lacked_a_floor() {
+    assert_deleted_pool_is_refused_after("recover --restored");
 }
 
 #[test]
